@@ -1,0 +1,1 @@
+"""Loading, saving and asking simple questions of ONNX models."""

@@ -1,0 +1,1 @@
+"""Functions from a model to a model, and the check of their results."""

@@ -1,0 +1,34 @@
+"""What a pass may know about its job, and where it reports."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.graph.inputs import InputShapes, Point, Ranges
+
+
+@dataclass(frozen=True)
+class Skip:
+    """A place where a rule would have applied, and why it did not."""
+
+    rule: str
+    node: str
+    reason: str
+
+
+@dataclass
+class PassContext:
+    ranges: Ranges = field(default_factory=dict)
+    point: Point | None = None
+    inputs: InputShapes = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    applied: Counter[str] = field(default_factory=Counter)
+    skipped: list[Skip] = field(default_factory=list)
+
+    def apply(self, rule: str, count: int = 1) -> None:
+        if count:
+            self.applied[rule] += count
+
+    def skip(self, rule: str, node: str | None, reason: str) -> None:
+        self.skipped.append(Skip(rule, node or "", reason))

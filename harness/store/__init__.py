@@ -1,0 +1,1 @@
+"""The results folder: Parquet tables and content-addressed artifacts."""
