@@ -1,5 +1,6 @@
-"""Writing files so that nobody ever sees half of one."""
+"""Where files are cached, and writing them so that nobody ever sees half of one."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +17,9 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    """Where downloads, built models and other things that can be made again are kept."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("HARNESS_CACHE") or Path(user_cache, "harness")).absolute()
