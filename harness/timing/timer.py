@@ -1,0 +1,179 @@
+"""The paired schedule. The replicate is a fresh pair of processes, never an iteration."""
+
+import itertools
+import math
+import os
+import random
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from harness.runtime.settings import CPU
+from harness.timing.estimate import trimmed_mean
+from harness.timing.processes import Server, TimerProcess
+from harness.timing.subject import Side, Subject, Timings
+
+# Forks share their server's address layout, so a server is replaced before that can pass for an effect.
+_FORKS_A_SERVER = 48
+# A turn lasts at least this long, so that the quickest models are timed with warm caches too.
+_TURN_SECONDS = 0.0005
+# Beside a run this long, refilling the caches after the other side's turn is lost in the noise.
+_SELF_WARMING_SECONDS = 0.25
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
+_FEWEST_PAIRS, _MOST_PAIRS = 3, 6
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One replicate. The samples of the two sides line up, round by round."""
+
+    a: Timings
+    b: Timings
+
+    @property
+    def log_ratio(self) -> float:
+        """Of b's time over a's."""
+        rounds = zip(self.a.samples_ms, self.b.samples_ms, strict=True)
+        return statistics.median(math.log(b / a) for a, b in rounds)
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """The original's time over the variant's, with its 95% interval."""
+
+    ratio: float
+    low: float
+    high: float
+    pairs: int
+    a: Timings
+    b: Timings
+
+
+class Timer:
+    """Times any number of cases. The limits hold for each process; the seconds, for each request to it."""
+
+    def __init__(self, seconds_limit: float | None = 600, memory_limit_bytes: int | None = None) -> None:
+        self._limits = (seconds_limit, memory_limit_bytes)
+        self._servers: dict[Path | None, Server] = {}
+        self._random = random.Random()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._servers:
+            self._servers.popitem()[1].close()
+
+    def pairs(self, a: Subject, b: Subject, seconds_a_pair: float) -> Iterator[Pair]:
+        """Replicates without end. Each spends about `seconds_a_pair` running, and the rest loading."""
+        orders: list[dict[Side, Subject]] = [{"a": a, "b": b}, {"b": b, "a": a}]
+        self._random.shuffle(orders)
+        for subjects in itertools.cycle(orders):
+            timings = self._replicate(subjects, seconds_a_pair)
+            yield Pair(timings["a"], timings["b"])
+
+    def speedup(self, original: Subject, variant: Subject, budget_seconds: float) -> Speedup:
+        """Three to six pairs: enough to report, and too few for a verdict."""
+        seconds_a_pair = budget_seconds / _MOST_PAIRS / 2
+        pairs = _within(self.pairs(original, variant, seconds_a_pair), budget_seconds)
+        estimate = trimmed_mean([-pair.log_ratio for pair in pairs])
+        low, high = map(math.exp, estimate.interval(0.05))
+        a, b = Timings.pooled(pair.a for pair in pairs), Timings.pooled(pair.b for pair in pairs)
+        return Speedup(math.exp(estimate.centre), low, high, len(pairs), a, b)
+
+    def alone(self, subject: Subject, budget_seconds: float) -> Timings:
+        seconds = budget_seconds / _MOST_PAIRS / 2
+        replicates = (self._replicate({"a": subject}, seconds)["a"] for _ in itertools.count())
+        return Timings.pooled(_within(replicates, budget_seconds))
+
+    @contextmanager
+    def opened(
+        self, subjects: Mapping[Side, Subject], profile_prefix: Path | None = None
+    ) -> Iterator[dict[Side, tuple[TimerProcess, float]]]:
+        """A fresh process for each subject, all on the same cores, with the seconds it took to load."""
+        cores = self._cores([subject.settings.threads for subject in subjects.values()])
+        servers = {python: self._server(python) for python in {each.python for each in subjects.values()}}
+        with ExitStack() as stack:
+            opened = {}
+            for side, subject in subjects.items():
+                process = TimerProcess(servers[subject.python], side, *self._limits)
+                stack.enter_context(closing(process))
+                files = str(Path(subject.model).absolute()), str(Path(subject.feeds).absolute())
+                opened[side] = process, process.ask("open", *files, subject.settings, cores, profile_prefix)
+            yield opened
+
+    def _replicate(self, subjects: Mapping[Side, Subject], seconds: float) -> dict[Side, Timings]:
+        with self.opened(subjects) as opened:
+            processes = {side: process for side, (process, _) in opened.items()}
+            # On one thread, processor time is the latency less what other programs took from it.
+            cpu_clock = all(
+                subject.settings.threads == 1
+                and tuple(subject.settings.providers) == (CPU,)
+                and processes[side].ask("has_fine_cpu_clock")
+                for side, subject in subjects.items()
+            )
+            # The first run plans the memory and the second allocates it.
+            rough = {side: process.ask("turn", 1, 1, cpu_clock) for side, process in processes.items()}
+            turns = _turns(rough)
+            round_seconds = sum(rough[side] * sum(turns[side]) for side in subjects)
+            rounds = min(max(int(seconds / round_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            timings = {side: Timings(load_ms=[1000 * load]) for side, (_, load) in opened.items()}
+            for side in self._order(list(subjects), rounds):
+                timings[side].samples_ms.append(1000 * processes[side].ask("turn", *turns[side], cpu_clock))
+            for side, process in processes.items():
+                timings[side].peak_rss_bytes.append(peak := process.ask("peak_rss_bytes"))
+                process.check_memory(peak)
+            return timings
+
+    def _order(self, sides: list[Side], rounds: int) -> list[Side]:
+        """Whose turn it is: each side goes first in half of the rounds, at random."""
+        orders = [sides, sides[::-1]] * (rounds // 2)
+        self._random.shuffle(orders)
+        return list(itertools.chain.from_iterable(orders))
+
+    def _cores(self, thread_counts: list[int]) -> list[int]:
+        if 0 in thread_counts or not hasattr(os, "sched_getaffinity"):
+            return []
+        allowed = sorted(os.sched_getaffinity(0))
+        count = min(max(thread_counts), len(allowed))
+        first = self._random.randrange(len(allowed) - count + 1)
+        return allowed[first : first + count]
+
+    def _server(self, python: Path | None) -> Server:
+        server = self._servers.get(python)
+        if server and (server.forks >= _FORKS_A_SERVER or not server.alive):
+            self._servers.pop(python).close()
+        if python not in self._servers:
+            self._servers[python] = Server(python)
+        return self._servers[python]
+
+
+def _turns(rough_seconds: Mapping[Side, float]) -> dict[Side, tuple[int, int]]:
+    """The untimed and the timed runs in each side's turn.
+
+    Sides of about one speed get equal turns: a longer turn is a warmer one, which would favour the faster.
+    """
+    quickest = min(rough_seconds.values())
+    turns = {}
+    for side, seconds in rough_seconds.items():
+        timed = math.ceil(_TURN_SECONDS / (quickest if seconds < 4 * quickest else seconds))
+        turns[side] = (0 if quickest > _SELF_WARMING_SECONDS else math.ceil(timed / 2), timed)
+    return turns
+
+
+def _within(replicates: Iterator[_Item], budget_seconds: float) -> list[_Item]:
+    """Their number depends on the clock alone, never on their values, which keeps the interval honest."""
+    started = time.monotonic()
+    taken: list[_Item] = []
+    for replicate in itertools.islice(replicates, _MOST_PAIRS):
+        taken.append(replicate)
+        with_another = (time.monotonic() - started) * (len(taken) + 1) / len(taken)
+        if len(taken) >= _FEWEST_PAIRS and with_another > budget_seconds:
+            break
+    return taken
