@@ -1,0 +1,39 @@
+"""Reading finished runs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from harness.errors import InputError
+from harness.store.folder import RUNS, set_aside
+from harness.store.schema import TABLES
+from harness.store.tables import DamagedTableError, parse_tables, verified_bytes
+
+
+def results(folder: str | os.PathLike[str] = "results", table: str = "cases") -> pl.DataFrame:
+    """A table of every finished run in `folder`, oldest run first."""
+    if table not in TABLES:
+        raise InputError(f"there is no table {table!r}; choose from {', '.join(TABLES)}")
+    if not Path(folder).is_dir():
+        raise InputError(f"{folder}: no such results folder")
+    return read(Path(folder), table)
+
+
+def run_ids(folder: Path) -> list[str]:
+    """Oldest first: an id begins with the time of the run's start."""
+    return sorted(path.name for path in (folder / RUNS).glob("[!.]*/"))
+
+
+def read(
+    folder: Path, table: str, runs: Sequence[str] | None = None, columns: Sequence[str] | None = None
+) -> pl.DataFrame:
+    """A table of some runs or of all. A damaged run is named, set aside and left out."""
+    contents = []
+    for run in run_ids(folder) if runs is None else runs:
+        try:
+            contents.append(verified_bytes(folder / RUNS / run / f"{table}.parquet"))
+        except DamagedTableError as error:
+            set_aside(folder, folder / RUNS / run, str(error))
+    return parse_tables(contents, TABLES[table], columns)
