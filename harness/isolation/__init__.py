@@ -1,0 +1,1 @@
+"""Fresh child processes with a time and a memory limit, so that a model can only hurt itself."""
