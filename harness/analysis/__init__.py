@@ -1,0 +1,1 @@
+"""Profiles, compute graphs and memory plans."""

@@ -1,0 +1,1 @@
+"""Memory plans: graph -> tasks (`lowering`) -> steps (`ordering`) -> lifetimes -> offsets (`packing`)."""
