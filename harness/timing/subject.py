@@ -11,9 +11,9 @@ import numpy as np
 
 from harness.files import replacing
 from harness.runtime.settings import Settings
+from harness.store.status import Status
 
 Side = Literal["a", "b"]
-FailureStatus = Literal["failed", "crashed", "timeout", "out_of_memory"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Timings:
 class TimerFailure(Exception):  # noqa: N818
     """One side could not be timed. Side `a` is the first argument: the original or the baseline."""
 
-    def __init__(self, side: Side, status: FailureStatus, cause: str) -> None:
+    def __init__(self, side: Side, status: Status, cause: str) -> None:
         super().__init__(side, status, cause)
         self.side, self.status, self.cause = side, status, cause
 

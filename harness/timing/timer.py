@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
+from harness.isolation.children import Child, ChildError, ForkServer, Limits
 from harness.runtime.settings import CPU
 from harness.timing.estimate import trimmed_mean
-from harness.timing.processes import Server, TimerProcess
-from harness.timing.subject import Side, Subject, Timings
+from harness.timing.subject import Side, Subject, TimerFailure, Timings
 
 # Forks share their server's address layout, so a server is replaced before that can pass for an effect.
 _FORKS_A_SERVER = 48
@@ -23,6 +23,8 @@ _FORKS_A_SERVER = 48
 _TURN_SECONDS = 0.0005
 # Beside a run this long, refilling the caches after the other side's turn is lost in the noise.
 _SELF_WARMING_SECONDS = 0.25
+# Processes differ more than rounds do, so beyond this, time is better spent on another pair.
+_PAIR_SECONDS = 0.08
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
 _FEWEST_PAIRS, _MOST_PAIRS = 3, 6
 
@@ -55,12 +57,29 @@ class Speedup:
     b: Timings
 
 
+class TimerProcess(Child):
+    """Answers the requests of `TimedSession`. Its failures name its side."""
+
+    def __init__(self, server: ForkServer, side: Side, limits: Limits) -> None:
+        super().__init__(server, limits)
+        self._side = side
+
+    def ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            answer = super().ask(method, *arguments, **options)
+            if method == "peak_rss_bytes":
+                self.check_memory(answer)  # A peak may be too brief for the watch to see.
+        except ChildError as error:
+            raise TimerFailure(self._side, error.status, error.cause) from None
+        return answer
+
+
 class Timer:
     """Times any number of cases. The limits hold for each process; the seconds, for each request to it."""
 
     def __init__(self, seconds_limit: float | None = 600, memory_limit_bytes: int | None = None) -> None:
-        self._limits = (seconds_limit, memory_limit_bytes)
-        self._servers: dict[Path | None, Server] = {}
+        self._limits = Limits(seconds_limit, memory_limit_bytes)
+        self._servers: dict[Path | None, ForkServer] = {}
         self._random = random.Random()
 
     def __enter__(self) -> Self:
@@ -70,8 +89,8 @@ class Timer:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def pairs(self, a: Subject, b: Subject, seconds_a_pair: float) -> Iterator[Pair]:
-        """Replicates without end. Each spends about `seconds_a_pair` running, and the rest loading."""
+    def pairs(self, a: Subject, b: Subject, seconds_a_pair: float | None = None) -> Iterator[Pair]:
+        """Replicates without end. Each runs for about `seconds_a_pair`, or else for as long as it loaded."""
         orders: list[dict[Side, Subject]] = [{"a": a, "b": b}, {"b": b, "a": a}]
         self._random.shuffle(orders)
         for subjects in itertools.cycle(orders):
@@ -102,13 +121,13 @@ class Timer:
         with ExitStack() as stack:
             opened = {}
             for side, subject in subjects.items():
-                process = TimerProcess(servers[subject.python], side, *self._limits)
+                process = TimerProcess(servers[subject.python], side, self._limits)
                 stack.enter_context(closing(process))
                 files = str(Path(subject.model).absolute()), str(Path(subject.feeds).absolute())
                 opened[side] = process, process.ask("open", *files, subject.settings, cores, profile_prefix)
             yield opened
 
-    def _replicate(self, subjects: Mapping[Side, Subject], seconds: float) -> dict[Side, Timings]:
+    def _replicate(self, subjects: Mapping[Side, Subject], seconds: float | None) -> dict[Side, Timings]:
         with self.opened(subjects) as opened:
             processes = {side: process for side, (process, _) in opened.items()}
             # On one thread, processor time is the latency less what other programs took from it.
@@ -122,13 +141,13 @@ class Timer:
             rough = {side: process.ask("turn", 1, 1, cpu_clock) for side, process in processes.items()}
             turns = _turns(rough)
             round_seconds = sum(rough[side] * sum(turns[side]) for side in subjects)
+            seconds = seconds or max(_PAIR_SECONDS, sum(load for _, load in opened.values()))
             rounds = min(max(int(seconds / round_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
             timings = {side: Timings(load_ms=[1000 * load]) for side, (_, load) in opened.items()}
             for side in self._order(list(subjects), rounds):
                 timings[side].samples_ms.append(1000 * processes[side].ask("turn", *turns[side], cpu_clock))
             for side, process in processes.items():
-                timings[side].peak_rss_bytes.append(peak := process.ask("peak_rss_bytes"))
-                process.check_memory(peak)
+                timings[side].peak_rss_bytes.append(process.ask("peak_rss_bytes"))
             return timings
 
     def _order(self, sides: list[Side], rounds: int) -> list[Side]:
@@ -145,12 +164,12 @@ class Timer:
         first = self._random.randrange(len(allowed) - count + 1)
         return allowed[first : first + count]
 
-    def _server(self, python: Path | None) -> Server:
+    def _server(self, python: Path | None) -> ForkServer:
         server = self._servers.get(python)
         if server and (server.forks >= _FORKS_A_SERVER or not server.alive):
             self._servers.pop(python).close()
         if python not in self._servers:
-            self._servers[python] = Server(python)
+            self._servers[python] = ForkServer("harness.runtime.timed_session:SESSION", python)
         return self._servers[python]
 
 

@@ -1,0 +1,1 @@
+"""Verdicts: what changed between two runs, whether it is real, and why."""

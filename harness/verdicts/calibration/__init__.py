@@ -1,0 +1,1 @@
+"""How often verdicts are right on this machine, on changes of known size."""
