@@ -12,9 +12,12 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 _HOME_OF = {
     "InputError": "harness.errors",
     "PassContext": "harness.passes.context",
+    "check": "harness.passes.checking",
+    "declare": "harness.passes.registry",
     "load": "harness.graph.loading",
     "load_engine": "harness.shapes",
     "operator": "harness.shapes",
+    "pattern": "harness.passes.patterns",
     "plan_memory": "harness.analysis",
     "profile": "harness.analysis",
     "results": "harness.store.reading",

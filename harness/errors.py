@@ -28,4 +28,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def describe(error: BaseException) -> str:
     """A cause fit for a table cell."""
     text = " ".join(str(error).split())
+    if notes := getattr(error, "__notes__", None):
+        text += f" ({', '.join(notes)})"
     return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

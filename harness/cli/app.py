@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import signal
 import sys
 
 import typer
@@ -25,14 +26,13 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # CI cancels a job this way. Unwinding stops child processes and removes temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         build_app()(prog_name="harness")
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(Exit.BAD_INPUT)
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(Exit.FAILED_WORK)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED_WORK)
     except Exception as error:
         # Python's own status for this is 1, which would read as a regression.
         sys.excepthook(type(error), error, error.__traceback__)

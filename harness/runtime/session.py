@@ -24,7 +24,9 @@ def require_providers(settings: Settings, present: list[str] | None = None) -> N
             raise InputError(f"provider {name!r} is not available; available: {', '.join(present)}")
 
 
-def open_session(path: Path, settings: Settings, profile_prefix: Path | None = None) -> ort.InferenceSession:
+def open_session(
+    path: Path, settings: Settings, profile_prefix: Path | None = None, optimized_path: Path | None = None
+) -> ort.InferenceSession:
     """A session on exactly the providers asked for, never a fall-back."""
     require_providers(settings)
     options = ort.SessionOptions()
@@ -36,6 +38,10 @@ def open_session(path: Path, settings: Settings, profile_prefix: Path | None = N
     if profile_prefix is not None:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile_prefix)
+    if optimized_path is not None:
+        options.optimized_model_filepath = str(optimized_path)
+        data_key = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(data_key, f"{optimized_path.name}.data")
     session = ort.InferenceSession(str(path), options, list(settings.providers), enable_fallback=False)
     require_providers(settings, session.get_providers())
     return session

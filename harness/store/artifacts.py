@@ -99,6 +99,18 @@ class Artifacts:
         with replacing(self.manifest_path(digest)) as draft:
             draft.write_text(manifest.model_dump_json(), encoding="utf-8")
 
+    def lacking(self, chunks: Iterable[str]) -> list[str]:
+        """Those of `chunks` that are not here whole. The others count as just used."""
+        untracked(self.results, ARTIFACTS)
+        absent = []
+        for name in chunks:
+            path = self.chunk_path(name)
+            if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == name:
+                path.touch()
+            else:
+                absent.append(name)
+        return absent
+
     def chunk(self, name: str) -> bytes:
         try:
             return self.chunk_path(name).read_bytes()

@@ -27,6 +27,13 @@ FIGURES = (
     Figure("resolved_share", better="higher", whole=False),
     Figure("wrong_shapes"),
     Figure("macs"),
+    Figure("other_ops"),
+    Figure("uncounted_nodes"),
     Figure("params"),
-    Figure("arena_bytes"),
+    Figure("weight_bytes"),
+    Figure("activation_bytes"),
+    # Packing is a heuristic, which a harmless change of node order can move a little.
+    Figure("arena_bytes", relative=0.02),
+    Figure("arena_lower_bound_bytes"),
+    Figure("unplanned_tensors"),
 )

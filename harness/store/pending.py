@@ -1,5 +1,6 @@
 """A run in progress. It appears under `runs/` in one step, whole, and is never written again."""
 
+import fcntl
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
@@ -9,8 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
+from harness.errors import InputError
 from harness.store.folder import PENDING, RUNS, untracked
 
 if TYPE_CHECKING:
@@ -49,27 +49,34 @@ class PendingRun:
 def pending_run(results: Path, request: str, resume: bool) -> Iterator[PendingRun]:
     """Begin a run or, with `resume`, take up the last abandoned one that was begun for `request`."""
     pending = untracked(results, PENDING)
-    earlier = sorted(pending.glob(f"*/{request}.request"), reverse=True) if resume else []
-    unfinished = [path.parent.name for path in earlier if not (results / RUNS / path.parent.name).exists()]
-    fresh = f"{datetime.now(UTC):{_TIME_FORMAT}}-{secrets.token_hex(3)}"
-    for run in [*unfinished, fresh]:
-        with claim(pending / run) as claimed:
-            if claimed:
-                (pending / run / f"{request}.request").touch()
-                yield PendingRun(results, run, resumed=run != fresh)
-                return
+    with _locked(pending, fcntl.LOCK_SH):
+        earlier = sorted(pending.glob(f"*/{request}.request"), reverse=True) if resume else []
+        fresh = f"{datetime.now(UTC):{_TIME_FORMAT}}-{secrets.token_hex(3)}"
+        for run in [*(path.parent.name for path in earlier), fresh]:
+            (pending / run).mkdir(exist_ok=True)
+            with _locked(pending / run, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
+                if is_ours and not (results / RUNS / run).exists():
+                    (pending / run / f"{request}.request").touch()
+                    yield PendingRun(results, run, resumed=run != fresh)
+                    return
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[bool]:
-    """Hold a pending run's folder; False if a live process has it. The system frees it on any death."""
-    lock = FileLock(folder / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+def no_run_in_progress(results: Path) -> Iterator[None]:
+    """Runs that begin meanwhile wait."""
+    with _locked(untracked(results, PENDING), fcntl.LOCK_EX | fcntl.LOCK_NB) as is_ours:
+        if not is_ours:
+            raise InputError(f"{results}: a run is in progress; try again when it has ended")
+        yield
+
+
+@contextmanager
+def _locked(folder: Path, how: int) -> Iterator[bool]:
+    """False if a live process has the folder. The system frees the lock on any death."""
+    with (folder / "lock").open("a+") as file:
+        try:
+            fcntl.flock(file, how)
+            is_ours = True
+        except BlockingIOError:
+            is_ours = False
+        yield is_ours

@@ -14,7 +14,7 @@ import psutil
 
 import harness
 
-_LIBRARIES = ("harness", "numpy", "onnx", "onnx-ir", "onnxscript", "polars", "protobuf", "ray")
+_LIBRARIES = ("numpy", "onnx", "onnx-ir", "onnxscript", "polars", "protobuf", "ray")
 # CI checks out a bare commit, and gives the branch in one of these.
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 # Virtual machines often hide the CPU's model, but not the features that choose its kernels.

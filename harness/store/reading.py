@@ -26,6 +26,16 @@ def run_ids(folder: Path) -> list[str]:
     return sorted(path.name for path in (folder / RUNS).glob("[!.]*/"))
 
 
+def find_run(folder: Path, run: str | None) -> str:
+    """The run whose id begins or ends with `run`, or else the last one."""
+    found = [each for each in run_ids(folder) if not run or each.startswith(run) or each.endswith(run)]
+    if not found:
+        raise InputError(f"{folder}: there is no finished run" + (f" {run!r}" if run else ""))
+    if run and len(found) > 1:
+        raise InputError(f"{folder}: {run!r} could be any of {len(found)} runs; give more of the id")
+    return found[-1]
+
+
 def read(
     folder: Path, table: str, runs: Sequence[str] | None = None, columns: Sequence[str] | None = None
 ) -> pl.DataFrame:

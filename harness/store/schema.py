@@ -91,4 +91,12 @@ REWRITES = pl.Schema(
     }
 )
 
-TABLES = {"run": RUN, "cases": CASES, "samples": SAMPLES, "rewrites": REWRITES}
+PLANS = pl.Schema(
+    {
+        **dict.fromkeys(("run", "model", "variant", "point"), _TEXT),
+        "tensor": pl.List(_TEXT),
+        **dict.fromkeys(("offset", "size", "first_step", "last_step"), pl.List(_WHOLE)),
+    }
+)
+
+TABLES = {"run": RUN, "cases": CASES, "samples": SAMPLES, "rewrites": REWRITES, "plans": PLANS}
