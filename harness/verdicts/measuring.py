@@ -45,7 +45,7 @@ def measure(
     head: Subject,
     gate: float = DEFAULT_GATE,
     cases: int = 1,
-    budget: Budget = Budget(),  # noqa: B008
+    budget: Budget = Budget(),
 ) -> Measurement:
     """`cases` is how many verdicts the run times in all, any of which could raise a false alarm."""
     started = time.monotonic()
