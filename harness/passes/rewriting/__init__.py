@@ -1,0 +1,1 @@
+"""What the passes that replace one operator by several have in common."""
