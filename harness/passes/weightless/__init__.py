@@ -1,0 +1,1 @@
+"""Models without their weights: what `strip_weights` and `fill_weights` share."""
