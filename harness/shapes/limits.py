@@ -1,0 +1,54 @@
+"""Limits on the structure of a model, so that inference ends, and soon."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from harness.errors import InputError
+
+# Subgraphs and function calls inside one another.
+MOST_NESTING = 32
+# With every function call replaced by the function's nodes.
+MOST_NODES = 5_000_000
+# A loop whose shapes change is inferred several times, which multiplies when such loops are nested.
+_MOST_REVISITS = 200_000
+
+
+def check_structure(model: ir.Model) -> None:
+    """Refuse a model that is nested too deeply, or that its functions blow up."""
+    measured: dict[ir.Graph, tuple[int, int]] = {}
+
+    def measure(graph: ir.Graph, level: int) -> tuple[int, int]:
+        if graph not in measured and level <= MOST_NESTING:
+            inner = [measure(body, level + 1) for body in _bodies(graph, model)]
+            depth = max((depth + 1 for depth, _ in inner), default=0)
+            measured[graph] = depth, len(graph) + sum(nodes for _, nodes in inner)
+        if level > MOST_NESTING or level + measured[graph][0] > MOST_NESTING:
+            raise InputError(
+                f"subgraphs and function calls are nested more than {MOST_NESTING} deep, "
+                "or a function calls itself"
+            )
+        return measured[graph]
+
+    if measure(model.graph, 0)[1] > MOST_NODES:
+        raise InputError(f"the model has more than {MOST_NODES:,} nodes once its functions are expanded")
+
+
+def _bodies(graph: ir.Graph, model: ir.Model) -> Iterator[ir.Graph]:
+    functions = model.functions
+    for node in graph:
+        if functions and (function := functions.get(node.op_identifier())) is not None:
+            yield function.graph
+        for attribute in node.attributes.data.values():
+            if isinstance(attribute.value, ir.Graph):
+                yield attribute.value
+
+
+class RevisitBudget:
+    def __init__(self) -> None:
+        self._left = _MOST_REVISITS
+
+    def spend(self, nodes: int) -> None:
+        self._left -= nodes
+        if self._left < 0:
+            raise InputError(f"nested loops whose shapes change need over {_MOST_REVISITS:,} extra node visits")
