@@ -106,7 +106,10 @@ class Call:
         return axis % rank
 
     def fresh(
-        self, most: Dim | None = None, least: int = 0, kind: Literal["data", "iteration", "unresolved"] = "data"
+        self,
+        most: Dim | None = None,
+        least: int = 0,
+        kind: Literal["data", "iteration", "unresolved"] = "data",
     ) -> Dim:
         """A new symbol, for a dim that the sizes of the model's inputs do not decide."""
         self.repeatable = False
@@ -147,7 +150,9 @@ class Call:
         if condition != 1 and self.scope.guard != 1:
             condition = either(negate(self.scope.guard), condition)
         if isinstance(condition, Expr):
-            self.scope.inference.findings.demands.setdefault(condition, Demand(condition, self.label, by_model))
+            self.scope.inference.findings.demands.setdefault(
+                condition, Demand(condition, self.label, by_model)
+            )
 
     def assume_within(self, dim: Dim, limit: int) -> bool:
         """Take `dim` to be at most `limit` in size, and refuse the points where it is not.

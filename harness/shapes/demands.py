@@ -88,7 +88,9 @@ def _summary(name: str, conditions: list[Expr], limits: tuple[int, int]) -> list
     sentences += [f"{name} is at most {allowed[-1]}"] if allowed[-1] < fitting[-1] else []
     if step > 1:
         listed = " or ".join(map(str, remainders))
-        sentences.append(f"{name} is a multiple of {step}" if listed == "0" else f"{name} % {step} is {listed}")
+        sentences.append(
+            f"{name} is a multiple of {step}" if listed == "0" else f"{name} % {step} is {listed}"
+        )
     return sentences
 
 

@@ -145,7 +145,7 @@ class Engine:
 
 
 def shape_engine(model: ir.Model, ranges: Ranges | None = None, inputs: InputShapes | None = None) -> Engine:
-    """Infer every shape. `ranges` are inclusive; `inputs` names or overrides the dims of the model's inputs."""
+    """Infer every shape. `ranges` are inclusive; `inputs` names or overrides the inputs' dims."""
     check_structure(model)
     given = graph_inputs(model, inputs)
     declared = _complete(ranges or {}, free_dims(given))
@@ -159,7 +159,9 @@ def shape_engine(model: ir.Model, ranges: Ranges | None = None, inputs: InputSha
         demands = {demand.condition: demand for _, demand in tighter.values()} | inference.findings.demands
     tensors = {name: tensor for value, tensor in root.tensors.items() if (name := value.name)}
     checkable = [demand for demand in demands.values() if demand.condition.known]
-    return Engine(tensors, declared, checkable, inference.findings.unknowns, inference.findings.blockers, root)
+    return Engine(
+        tensors, declared, checkable, inference.findings.unknowns, inference.findings.blockers, root
+    )
 
 
 def _complete(ranges: Ranges, dims: list[str]) -> dict[str, tuple[int, int]]:
@@ -168,9 +170,13 @@ def _complete(ranges: Ranges, dims: list[str]) -> dict[str, tuple[int, int]]:
     for name, limits in ranges.items():
         if name not in complete and unranged:
             raise InputError(f"the model has no dim {name!r}; {suggest(name, unranged)}")
-        pair = isinstance(limits, Sequence) and len(limits) == 2 and all(isinstance(x, Integral) for x in limits)
+        pair = (
+            isinstance(limits, Sequence) and len(limits) == 2 and all(isinstance(x, Integral) for x in limits)
+        )
         if not pair or not 0 <= limits[0] <= limits[1] <= LARGEST_DIM:
-            raise InputError(f"the range of {name!r} must be (low, high) with 0 <= low <= high, not {limits!r}")
+            raise InputError(
+                f"the range of {name!r} must be (low, high) with 0 <= low <= high, not {limits!r}"
+            )
         if name in complete:
             complete[name] = int(limits[0]), int(limits[1])
     return complete

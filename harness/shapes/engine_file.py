@@ -40,7 +40,9 @@ def save_engine(engine: Engine, path: str | os.PathLike[str]) -> None:
         "symbols": [each.args for each in program.symbols],
         "constants": program.constants,
         "steps": program.steps,
-        "tensors": {name: [each.dtype, slots(each.dims), slots(each.values)] for name, each in tensors.items()},
+        "tensors": {
+            name: [each.dtype, slots(each.dims), slots(each.values)] for name, each in tensors.items()
+        },
         "demands": [[program.slot(condition), *rest] for condition, *rest in engine.conditions],
         "unknowns": {name: [*rest, program.slot(most)] for name, (*rest, most) in engine.unknowns.items()},
         "blockers": engine.blockers,
@@ -61,7 +63,9 @@ def load_engine(path: str | os.PathLike[str]) -> Engine:
         raise InputError(f"{path}: not a shape engine file")
     if int(header[1]) != VERSION:
         age = "newer than" if int(header[1]) > VERSION else "unknown to"
-        raise InputError(f"{path}: its version, {int(header[1])}, is {age} this harness, which reads {VERSION}")
+        raise InputError(
+            f"{path}: its version, {int(header[1])}, is {age} this harness, which reads {VERSION}"
+        )
     body = content[header.end() :].rstrip()
     if hashlib.sha256(body).hexdigest().encode() != header[2]:
         raise InputError(f"{path}: damaged: the checksum does not match")
@@ -73,7 +77,9 @@ def load_engine(path: str | os.PathLike[str]) -> Engine:
 
 def _engine(document: dict[str, Any]) -> Engine:
     ranges = {name: (int(low), int(high)) for name, (low, high) in document["ranges"].items()}
-    start = [symbol(str(name), int(low), int(high), bool(known)) for name, low, high, known in document["symbols"]]
+    start = [
+        symbol(str(name), int(low), int(high), bool(known)) for name, low, high, known in document["symbols"]
+    ]
     if any(isinstance(each, Expr) and each.known and each.args[0] not in ranges for each in start):
         raise ValueError("a symbol has no range")
     if not all(each is None or type(each) in (int, float) for each in document["constants"]):
@@ -81,7 +87,9 @@ def _engine(document: dict[str, Any]) -> Engine:
     slots = run(document["steps"], start + document["constants"], ON_DIMS)
     tensors = {name: _tensor(slots, *fields) for name, fields in document["tensors"].items()}
     demands = [Demand(slots[slot], str(node), bool(by_model)) for slot, node, by_model in document["demands"]]
-    unknowns = {name: Unknown(node, kind, slots[most]) for name, (node, kind, most) in document["unknowns"].items()}
+    unknowns = {
+        name: Unknown(node, kind, slots[most]) for name, (node, kind, most) in document["unknowns"].items()
+    }
     blockers = [Blocker(*map(str, fields)) for fields in document["blockers"]]
     if not all(isinstance(demand.condition, Expr) or demand.condition == 1 for demand in demands):
         raise ValueError("a demand is not a condition")

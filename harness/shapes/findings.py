@@ -40,4 +40,3 @@ class Findings:
     blockers: list[Blocker] = field(default_factory=list)
     # Outputs by operator, inputs and attributes, for each guard and opset. Their demands are recorded above.
     results: dict[Any, dict[Any, tuple[Tensor, ...]]] = field(default_factory=dict)
-

@@ -68,19 +68,25 @@ class Inference:
         if value.shape is None:
             return Tensor(value.const_value.dtype)
         cause = Unknown(value.name or "", "data")
-        dims = (d if isinstance(d, int) else self._symbol(cause.node, 0, LARGEST_DIM, cause) for d in value.shape)
+        dims = (
+            d if isinstance(d, int) else self._symbol(cause.node, 0, LARGEST_DIM, cause) for d in value.shape
+        )
         return Tensor(value.const_value.dtype, tuple(dims))
 
     def enter(self, call: Call, graph: ir.Graph, inputs: Sequence[Tensor | None], guard: Dim = 1) -> Scope:
         """Infer a subgraph of the node, which runs where `guard` holds."""
         outer = call.scope
-        scope = Scope(self, graph, outer.opsets, outer, guard, both(outer.guard, guard), None, outer.arguments)
+        scope = Scope(
+            self, graph, outer.opsets, outer, guard, both(outer.guard, guard), None, outer.arguments
+        )
         return self._run_body(call, scope, inputs)
 
     def enter_function(self, call: Call, function: ir.Function) -> Scope:
         defaults = {name: each.value for name, each in function.attributes.items()}
         opsets = call.scope.opsets | dict(function.opset_imports)
-        scope = Scope(self, function.graph, opsets, guard=call.scope.guard, arguments=defaults | call.attributes)
+        scope = Scope(
+            self, function.graph, opsets, guard=call.scope.guard, arguments=defaults | call.attributes
+        )
         return self._run_body(call, scope, call.inputs)
 
     def _run_body(self, call: Call, scope: Scope, inputs: Sequence[Tensor | None]) -> Scope:
@@ -88,7 +94,9 @@ class Inference:
         if self._on_trial:
             self._revisits.spend(len(scope.graph))
         if len(inputs) > len(scope.graph.inputs):
-            raise call.error(f"it passes {len(inputs)} inputs to a graph that takes {len(scope.graph.inputs)}")
+            raise call.error(
+                f"it passes {len(inputs)} inputs to a graph that takes {len(scope.graph.inputs)}"
+            )
         given = zip(scope.graph.inputs, inputs, strict=False)
         scope.tensors.update((value, tensor) for value, tensor in given if tensor is not None)
         self._visit(scope)
@@ -148,7 +156,9 @@ class Inference:
             raise
         except (LookupError, ValueError, TypeError, ZeroDivisionError) as error:
             # Rules take a node to be as its operator's definition says.
-            raise call.error(f"its inputs or attributes do not fit the operator ({describe(error)})") from error
+            raise call.error(
+                f"its inputs or attributes do not fit the operator ({describe(error)})"
+            ) from error
         return (*found, *[UNKNOWN] * (len(call.node.outputs) - len(found)))
 
     def block(self, call: Call, reason: str) -> None:
@@ -157,7 +167,12 @@ class Inference:
         self.findings.blockers.append(Blocker(call.label, op, reason))
 
     def fresh(
-        self, node: ir.Node, low: int, high: int, kind: Literal["data", "iteration", "unresolved"], most: Dim | None
+        self,
+        node: ir.Node,
+        low: int,
+        high: int,
+        kind: Literal["data", "iteration", "unresolved"],
+        most: Dim | None,
     ) -> Dim:
         return self._symbol(node.op_type, low, high, Unknown(label_of(node), kind, most))
 

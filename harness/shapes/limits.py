@@ -51,4 +51,6 @@ class RevisitBudget:
     def spend(self, nodes: int) -> None:
         self._left -= nodes
         if self._left < 0:
-            raise InputError(f"nested loops whose shapes change need over {_MOST_REVISITS:,} extra node visits")
+            raise InputError(
+                f"nested loops whose shapes change need over {_MOST_REVISITS:,} extra node visits"
+            )

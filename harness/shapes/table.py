@@ -1,4 +1,4 @@
-"""All shapes laid out for evaluation: each distinct dim and each distinct shape is worked out once a point."""
+"""All shapes laid out for evaluation: each distinct dim and shape is worked out once a point."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,9 @@ class ShapeTable:
         hopeless = _never_known([dim for dims in distinct for dim in dims])
         # A dim that no point decides is the constant None, which spares evaluating its formula.
         shapes = {dims: tuple(None if dim in hopeless else dim for dim in dims) for dims in distinct}
-        self.program = Program([*conditions, *dict.fromkeys(dim for shape in shapes.values() for dim in shape)])
+        self.program = Program(
+            [*conditions, *dict.fromkeys(dim for shape in shapes.values() for dim in shape)]
+        )
         self._slots = {dims: [self.program.slot(dim) for dim in shape] for dims, shape in shapes.items()}
         self._condition_slots = self.program.roots[: len(conditions)]
         self.verdicts = _picker(self._condition_slots)

@@ -13,7 +13,7 @@ from harness.shapes.algebra.choices import (
 )
 from harness.shapes.algebra.division import ceil_divide, floor_divide
 from harness.shapes.algebra.expr import Dim, Expr, bounds, is_known, product, symbol, symbols, total
-from harness.shapes.algebra.program import Program, evaluate, substitute
+from harness.shapes.algebra.program import Program, bounds_within, evaluate, substitute
 from harness.shapes.algebra.proofs import provably_at_most, provably_equal
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "at_most",
     "both",
     "bounds",
+    "bounds_within",
     "ceil_divide",
     "choice",
     "either",

@@ -51,7 +51,7 @@ def complexity(dim: Dim) -> tuple[bool, int, int]:
 
 
 def _options(op: str, dim: Dim) -> list[Dim]:
-    """Dims of which `dim` is the minimum or maximum: `max(a, b) + 1` is the maximum of `a + 1` and `b + 1`."""
+    """Dims of which `dim` is the minimum or maximum: for `max(a, b) + 1`, `a + 1` and `b + 1`."""
     for part, slope, rest in _lines(dim):
         if part.op == (op if slope > 0 else _OPPOSITE[op]):
             return [slope * option + rest for option in part.args]

@@ -41,7 +41,7 @@ def _of_remainder(a: Dim, b: int) -> Dim:
         return floor_divide(reduced, b // common)
     if max(factors) < 0:
         return -floor_divide(b - 1 - a, b)
-    inner = [part for part in a.args if part.op == "floor_divide"]
+    inner = [part for part in a.atoms if part.op == "floor_divide"]
     if len(inner) == 1 and a.terms.get((inner[0],)) == 1 and _occurs_once(inner[0], a):
         numerator, divisor = inner[0].args
         if isinstance(divisor, int) and divisor * b <= _LARGEST_MERGED_DIVISOR:

@@ -12,10 +12,6 @@ from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
-Dim: TypeAlias = "int | Expr"
-Monomial: TypeAlias = "tuple[Expr, ...]"
-Terms: TypeAlias = "dict[Monomial, int]"
-
 # No size comes near this, so bounds may saturate here instead of growing without end.
 HUGE = 2**200
 # A larger product is kept as one atom, not multiplied out.
@@ -40,6 +36,10 @@ class Expr:
     known: bool  # Whether the sizes of the model's inputs are enough to evaluate it.
     depth: int
     order: int  # A sort key that is the same in every process.
+
+    @property
+    def atoms(self) -> tuple[Expr, ...]:
+        return self.args if self.op == "sum" else (self,)
 
     def __add__(self, other: Dim) -> Dim:
         return add(self, other)
@@ -78,6 +78,11 @@ class Expr:
         from harness.shapes.algebra.text import formula
 
         return formula(self)
+
+
+Dim: TypeAlias = int | Expr
+Monomial: TypeAlias = tuple[Expr, ...]
+Terms: TypeAlias = dict[Monomial, int]
 
 
 @memoised
@@ -179,7 +184,9 @@ def multiply(a: Dim, b: Dim) -> Dim:
     if (
         isinstance(a, Expr)
         and isinstance(b, Expr)
-        and (len(left) * len(right) > _MOST_TERMS or max(map(len, left)) + max(map(len, right)) > _MOST_FACTORS)
+        and (
+            len(left) * len(right) > _MOST_TERMS or max(map(len, left)) + max(map(len, right)) > _MOST_FACTORS
+        )
     ):
         return atom("multiply", tuple(sorted((a, b), key=_order)), *interval_product(bounds(a), bounds(b)))
     terms: Terms = {}

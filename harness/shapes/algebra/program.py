@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.shapes.algebra import choices, reals
 from harness.shapes.algebra.division import floor_divide
-from harness.shapes.algebra.expr import Dim, Expr, memoised, parts
+from harness.shapes.algebra.expr import Dim, Expr, bounds, memoised, parts, symbol, symbols
 
 Operations: TypeAlias = Mapping[str, Callable[..., Any]]
 Step: TypeAlias = tuple[str, Sequence[int]]
@@ -181,3 +181,9 @@ def substitute(dim: Dim, replacements: Mapping[str, Dim]) -> Dim:
     start = [replacements.get(name, own) for name, own in zip(program.names, program.symbols, strict=True)]
     result: Dim = run(program.steps, start + program.constants, ON_DIMS)[program.roots[0]]
     return result
+
+
+def bounds_within(dim: Dim, ranges: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+    """Limits of `dim` over ranges that lie inside those of its symbols. They are exact for a single point."""
+    narrower = {name: symbol(name, *ranges[name]) for name in symbols(dim) if name in ranges}
+    return bounds(substitute(dim, narrower))

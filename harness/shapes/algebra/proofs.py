@@ -27,7 +27,7 @@ def _prove(dim: Dim, effort: int) -> bool:
         return dim >= 0
     if dim.low >= 0:
         return True
-    atoms = dim.args if dim.op == "sum" else (dim,)
+    atoms = dim.atoms
     if dim.high < 0 or effort == 0 or len(atoms) > _MOST_ATOMS:
         return False
     if len(dim.terms) - (() in dim.terms) == 1 and dim.depth <= 1 and dim.op == "sum":
@@ -79,4 +79,4 @@ def _grows_from_lowest_corner(dim: Expr) -> bool:
     )
     if not isinstance(shifted, Expr):
         return shifted >= 0
-    return min(shifted.terms.values()) >= 0 and set(shifted.args) <= set(dim.args)
+    return min(shifted.terms.values()) >= 0 and set(shifted.atoms) <= set(dim.atoms)

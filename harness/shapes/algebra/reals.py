@@ -15,7 +15,7 @@ from harness.shapes.algebra.choices import maximum, minimum, truncating_divide
 from harness.shapes.algebra.division import ceil_divide, floor_divide
 from harness.shapes.algebra.expr import HUGE, Dim, Expr, atom, bounds, intern
 
-Real: TypeAlias = "float | Expr"
+Real: TypeAlias = float | Expr
 # Asked whether a dim may be taken to stay within a limit, in size.
 Within: TypeAlias = Callable[[Dim, int], bool]
 
@@ -59,9 +59,9 @@ def apply(op: str, bits: int, *operands: Real) -> Real:
     if not any(isinstance(each, Expr) for each in operands):
         return float(_compute(op, bits, *operands))
     first = operands[0]
-    if op == "real_cast" and isinstance(first, Expr) and not is_fractional(first):
-        if max(-first.low, first.high) <= _EXACT_UP_TO[bits]:
-            return first
+    is_whole = op == "real_cast" and not is_fractional(first)
+    if is_whole and isinstance(first, Expr) and max(-first.low, first.high) <= _EXACT_UP_TO[bits]:
+        return first
     args = (bits, *(each if isinstance(each, Expr) else float(each) for each in operands))
     return intern(op, args, *_bounds(op, bits, operands))
 

@@ -72,7 +72,9 @@ def compute(call: Call, op: str, dtype: ir.DataType | None, *operands: Any) -> A
 
 
 def _integer_power(call: Call, dtype: ir.DataType | None, base: Dim, exponent: Any) -> Dim | None:
-    if isinstance(exponent, Expr) or exponent not in range(64 if isinstance(base, int) else _LARGEST_EXPONENT):
+    if isinstance(exponent, Expr) or exponent not in range(
+        64 if isinstance(base, int) else _LARGEST_EXPONENT
+    ):
         return None
     power = algebra.product([base] * int(exponent))
     # The runtime may go through float64.

@@ -86,7 +86,11 @@ def group_query_attention(call: Call) -> Sequence[Tensor]:
     size = exact_part(call, width, heads if call.has(1) else heads + 2 * key_heads)
     seen = call.size(call.integers(6)[0])
     # The cache is either a buffer that is large enough already, or grows to the total length.
-    kept = _past_length(call, 3) if call.attribute("sliding_window_cache") else maximum(_past_length(call, 3), seen)
+    kept = (
+        _past_length(call, 3)
+        if call.attribute("sliding_window_cache")
+        else maximum(_past_length(call, 3), seen)
+    )
     caches = [
         call.like(index, (batch, key_heads, kept, call.dims(index, 4)[3]))
         if call.has(index)

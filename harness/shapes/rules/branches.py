@@ -26,7 +26,9 @@ def if_(call: Call) -> Sequence[Tensor]:
             if guard == 1 or failures:
                 raise
             failures.append(index)
-            branches.append(Scope(call.scope.inference, graph, call.scope.opsets, call.scope, runs=0, guard=0))
+            branches.append(
+                Scope(call.scope.inference, graph, call.scope.opsets, call.scope, runs=0, guard=0)
+            )
             call.record(negate(guard))
     call.scope.bodies[call.node] = branches
     if failures:
@@ -34,13 +36,15 @@ def if_(call: Call) -> Sequence[Tensor]:
     then, otherwise = (branch.outputs for branch in branches)
     if len(then) != len(otherwise):
         raise call.error(f"its branches give {len(then)} and {len(otherwise)} outputs")
-    return [_merged(call, index, condition, *pair) for index, pair in enumerate(zip(then, otherwise, strict=True))]
+    return [
+        _merged(call, index, condition, *pair) for index, pair in enumerate(zip(then, otherwise, strict=True))
+    ]
 
 
 def _merged(call: Call, index: int, condition: Dim, then: Tensor, otherwise: Tensor) -> Tensor:
     if then.dtype and otherwise.dtype and then.dtype != otherwise.dtype:
         raise call.error(
-            f"output {index} is {then.dtype.name} in the then branch, but {otherwise.dtype.name} in the else branch"
+            f"output {index} is {then.dtype.name} in the then branch, {otherwise.dtype.name} in the other"
         )
     if not isinstance(condition, Expr):
         return then if condition else otherwise
@@ -57,5 +61,7 @@ def _merged(call: Call, index: int, condition: Dim, then: Tensor, otherwise: Ten
     if then.values is None or otherwise.values is None or then.dims != otherwise.dims:
         return Tensor(dtype, dims)
     pairs = zip(then.values, otherwise.values, strict=True)
-    values = tuple(a if a == b else arithmetic.compute(call, "Where", dtype, condition, a, b) for a, b in pairs)
+    values = tuple(
+        a if a == b else arithmetic.compute(call, "Where", dtype, condition, a, b) for a, b in pairs
+    )
     return Tensor(dtype, dims, None if None in values else values)

@@ -38,7 +38,8 @@ class Carried:
             state = self._state(lambda place, _: self._changing[place])
             with self._call.scope.inference.trial():
                 outputs = run_body(state)
-            stable = all([self._holds(index, each, outputs[index]) for index, each in enumerate(state)])
+            held = [self._holds(index, each, outputs[index]) for index, each in enumerate(state)]
+            stable = all(held)
         for (index, position), before in self._changing.items():
             after = _numbers(outputs[index], self._initial[index])[position]
             if self.is_invariant(after - before):
@@ -54,10 +55,14 @@ class Carried:
         if weaker != initial:
             self._initial[index] = weaker
             kept = len(_numbers(weaker, weaker))
-            self._changing = {at: each for at, each in self._changing.items() if at[0] != index or at[1] < kept}
+            self._changing = {
+                at: each for at, each in self._changing.items() if at[0] != index or at[1] < kept
+            }
             return False
         pairs = enumerate(zip(_numbers(before, initial), _numbers(after, initial), strict=True))
-        changed = [position for position, (a, b) in pairs if a != b and (index, position) not in self._changing]
+        changed = [
+            position for position, (a, b) in pairs if a != b and (index, position) not in self._changing
+        ]
         for position in changed:
             self._changing[index, position] = self._any(index, position)
         return not changed
@@ -65,7 +70,9 @@ class Carried:
     def _common_form(self, initial: Tensor, before: Tensor, after: Tensor) -> Tensor:
         if initial.sequence and before.sequence and after.sequence:
             common = after.sequence.common
-            common = common and tuple(dim if dim is not None and self.is_invariant(dim) else None for dim in common)
+            common = common and tuple(
+                dim if dim is not None and self.is_invariant(dim) else None for dim in common
+            )
             if before.sequence.length != 0:
                 common = shared_dims(initial.sequence.common, common)
             return initial._replace(sequence=Items(initial.sequence.length, common=common))

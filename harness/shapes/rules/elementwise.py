@@ -24,8 +24,8 @@ UINT8 = ir.DataType.UINT8
     "TensorScatter ThresholdedRelu Trilu CumSum "
     # onnxruntime's own, in the standard domain.
     "Affine ImageScaler MemcpyFromHost MemcpyToHost ParametricSoftplus Scale ScaledTanh",
-    microsoft="BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Inverse MoE MRotaryEmbedding QLinearLeakyRelu "
-    "QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding Trilu",
+    microsoft="BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Inverse MoE MRotaryEmbedding "
+    "QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding Trilu",
 )
 def same_shape(call: Call) -> Tensor:
     return call.like(0)
@@ -83,7 +83,9 @@ def _values(call: Call, dtype: ir.DataType | None, dims: Dims | None) -> tuple[A
             return None
         tensors = [tensor._replace(values=call.integers(index)) for index, tensor in enumerate(tensors)]
     columns = [spread(tensor, dims, size) for tensor in tensors]
-    values = tuple(arithmetic.compute(call, call.node.op_type, dtype, *row) for row in zip(*columns, strict=True))
+    values = tuple(
+        arithmetic.compute(call, call.node.op_type, dtype, *row) for row in zip(*columns, strict=True)
+    )
     return None if None in values else values
 
 

@@ -23,7 +23,9 @@ def gather(call: Call) -> Tensor:
     if data.values is None or indices.values is None or small_size(dims) is None:
         return Tensor(data.dtype, dims)
     if len(source) == 1:
-        return Tensor(data.dtype, dims, tuple(_look_up(call, data, data.values, each) for each in indices.values))
+        return Tensor(
+            data.dtype, dims, tuple(_look_up(call, data, data.values, each) for each in indices.values)
+        )
     rows = np.moveaxis(data.array(), axis, -1)
     lines = rows.reshape(-1, rows.shape[-1]) if rows.size else ()
     found = [_look_up(call, data, tuple(line), index) for line in lines for index in indices.values]
@@ -41,7 +43,12 @@ def _demand_in_bounds(call: Call, indices: Tensor, length: Dim) -> None:
     elif indices.span is not None:
         least, greatest = indices.span
         inside = both(at_most(-length, least), at_most(greatest, length - 1))
-        call.require(either(inside, at_most(greatest + 1, least)), "index {} is outside an axis of {}", greatest, length)
+        call.require(
+            either(inside, at_most(greatest + 1, least)),
+            "index {} is outside an axis of {}",
+            greatest,
+            length,
+        )
 
 
 def _look_up(call: Call, data: Tensor, table: tuple[Any, ...], index: Dim) -> Any:

@@ -201,7 +201,9 @@ def concat(call: Call) -> Tensor:
     if not any(known) or (size := small_size(dims)) is None:
         return Tensor(dtype, dims)
     if len(dims) == 1 and (all(known) or (dtype in (INT64, INT32) and size <= _LONGEST_SHAPE)):
-        return Tensor(dtype, dims, tuple(each for index in range(len(tensors)) for each in call.integers(index)))
+        return Tensor(
+            dtype, dims, tuple(each for index in range(len(tensors)) for each in call.integers(index))
+        )
     if all(known) and size:
         return from_array(dtype, np.concatenate([each.array() for each in tensors if each.values], axis))
     return Tensor(dtype, dims)

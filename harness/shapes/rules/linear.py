@@ -53,13 +53,17 @@ def fused_matmul(call: Call) -> Tensor:
 @rule(microsoft="MatMulNBits MatMulBnb4")
 def packed_matmul(call: Call) -> Tensor:
     weight = (call.attributes["K"], call.attributes["N"])
-    return call.like(0, _product_dims(call, call.dims(0), weight if call.attribute("transB", 1) else weight[::-1]))
+    return call.like(
+        0, _product_dims(call, call.dims(0), weight if call.attribute("transB", 1) else weight[::-1])
+    )
 
 
 def _gemm_dims(call: Call, second: int, bias: int) -> Dims:
     a, b = call.dims(0), call.dims(second, 2)
     a = (1, *a) if len(a) == 1 else call.dims(0, 2)  # onnxruntime takes a vector as a row.
-    dims = _product_dims(call, a[::-1] if call.attribute("transA") else a, b[::-1] if call.attribute("transB") else b)
+    dims = _product_dims(
+        call, a[::-1] if call.attribute("transA") else a, b[::-1] if call.attribute("transB") else b
+    )
     if call.has(bias):
         broadcast_onto(call, call.input(bias).dims, dims)
     return dims
@@ -96,7 +100,9 @@ def einsum(call: Call) -> Tensor:
         for letter, dim in zip(before + after, dims[: len(before)] + dims[end:], strict=True):
             sizes[letter] = broadcast_dim(call, sizes.get(letter, 1), dim)
     if not arrow:
-        right = "." + "".join(sorted(letter for letter, n in Counter(left).items() if n == 1 and letter in sizes))
+        right = "." + "".join(
+            sorted(letter for letter, n in Counter(left).items() if n == 1 and letter in sizes)
+        )
     dims = tuple(dim for letter in right for dim in (batch if letter == "." else (sizes[letter],)))
     return Tensor(call.same_type(call.inputs), dims)
 

@@ -51,13 +51,18 @@ def loop(call: Call) -> Sequence[Tensor]:
         if enters == 1:
             raise
         call.record(1 - enters)
-        call.scope.bodies[call.node] = [Scope(inference, graph, call.scope.opsets, call.scope, runs=0, guard=0)]
+        call.scope.bodies[call.node] = [
+            Scope(inference, graph, call.scope.opsets, call.scope, runs=0, guard=0)
+        ]
         return initial
     goes_on, *outputs = body.outputs
     trips = choice(starts, _trip_count(call, limit, goes_on, trip, carried), 0)
     _finish(call, body, trip, trips)
     stacked = [_stacked(call, each, 0, trips, carried) for each in outputs[len(initial) :]]
-    empty = [_when_never_run(call, each, trips, value) for each, value in zip(stacked, graph.outputs[1 + len(initial) :], strict=True)]
+    empty = [
+        _when_never_run(call, each, trips, value)
+        for each, value in zip(stacked, graph.outputs[1 + len(initial) :], strict=True)
+    ]
     return *carried.after(trips), *empty
 
 
@@ -67,7 +72,11 @@ def _trip_count(call: Call, limit: Dim | None, goes_on: Tensor, trip: Dim, carri
     if condition == 1 and limit is not None:
         return limit
     if condition is not None and carried.is_invariant(condition):
-        return choice(condition, call.fresh() if limit is None else limit, minimum(1, LARGEST_DIM if limit is None else limit))
+        return choice(
+            condition,
+            call.fresh() if limit is None else limit,
+            minimum(1, LARGEST_DIM if limit is None else limit),
+        )
     if isinstance(condition, Expr) and condition.op == "not_negative" and isinstance(trip, Expr):
         slope, rest = linear_in(condition.args[0], trip) or (0, 0)
         if isinstance(slope, int) and slope < 0 and carried.is_invariant(rest):
@@ -107,11 +116,15 @@ def _when_never_run(call: Call, stacked: Tensor, trips: Dim, output: ir.Value) -
     ran = at_most(1, trips)
     if ran == 1 or stacked.dims is None:
         return stacked
-    declared = output.shape if output.shape is not None and len(output.shape) == len(stacked.dims) - 1 else None
+    declared = (
+        output.shape if output.shape is not None and len(output.shape) == len(stacked.dims) - 1 else None
+    )
     if declared is None and ran == 0:
         return Tensor(stacked.dtype)
     dims = [
-        dim if declared is not None and declared[axis] == dim else choice(ran, dim, call.fresh(kind="unresolved"))
+        dim
+        if declared is not None and declared[axis] == dim
+        else choice(ran, dim, call.fresh(kind="unresolved"))
         for axis, dim in enumerate(stacked.dims[1:])
     ]
     return Tensor(stacked.dtype, (trips, *dims))
@@ -159,4 +172,6 @@ def _scan(call: Call, inputs: list[Tensor]) -> Sequence[Tensor]:
                 call.same(a, b, "the state's dims")
     outputs = body.outputs[len(state) :]
     axes = call.attribute("scan_output_axes") or (0,) * len(outputs)
-    return *state, *(_stacked(call, each, axis, trips, carried) for each, axis in zip(outputs, axes, strict=True))
+    return *state, *(
+        _stacked(call, each, axis, trips, carried) for each, axis in zip(outputs, axes, strict=True)
+    )

@@ -40,7 +40,11 @@ def _reduced(dims: Dims, axes: Sequence[int], keep: bool) -> Dims:
 
 def _folded(call: Call, x: Tensor, axes: list[int]) -> tuple[Any, ...] | None:
     op = _FOLDS.get(call.node.op_type)
-    if op is None or x.values is None or (x.dtype in FLOAT_BITS and op in ("Add", "Mul") and len(x.values) > 2):
+    if (
+        op is None
+        or x.values is None
+        or (x.dtype in FLOAT_BITS and op in ("Add", "Mul") and len(x.values) > 2)
+    ):
         return None  # The order in which floats are added is the runtime's own.
     if not x.values:
         return (int(op == "Mul"),) if x.dims == (0,) and x.dtype == INT64 and op in ("Add", "Mul") else None

@@ -72,7 +72,10 @@ def affine_grid(call: Call) -> Tensor:
 
 @rule("RoiAlign MaxRoiPool")
 def region_pool(call: Call) -> Tensor:
-    size = call.attribute("pooled_shape") or (call.attribute("output_height", 1), call.attribute("output_width", 1))
+    size = call.attribute("pooled_shape") or (
+        call.attribute("output_height", 1),
+        call.attribute("output_width", 1),
+    )
     return call.like(0, (call.dims(1, 2)[0], call.dims(0, 4)[1], *size))
 
 
@@ -94,4 +97,6 @@ def to_blocked_layout(call: Call) -> Tensor:
 def from_blocked_layout(call: Call) -> Tensor:
     batch, _, *space = call.dims(0)
     channels = call.attributes["channels"]
-    return call.like(0, (batch, *space, channels) if call.attribute("channels_last") else (batch, channels, *space))
+    return call.like(
+        0, (batch, *space, channels) if call.attribute("channels_last") else (batch, channels, *space)
+    )

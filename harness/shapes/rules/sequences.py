@@ -98,7 +98,11 @@ def split_to_sequence(call: Call) -> Tensor:
     axis = call.axis(call.attribute("axis", 0), len(dims))
     before, whole, after = dims[:axis], dims[axis], dims[axis + 1 :]
     if not call.has(1) and not call.attribute("keepdims", 1):
-        each = (Tensor(x.dtype, before + after),) * whole if isinstance(whole, int) and whole <= MOST_VALUES else None
+        each = (
+            (Tensor(x.dtype, before + after),) * whole
+            if isinstance(whole, int) and whole <= MOST_VALUES
+            else None
+        )
         return Tensor(x.dtype, sequence=Items(whole, each, before + after))
     if call.has(1) and call.dims(1):
         sizes = tuple(map(call.size, call.integers(1)))
@@ -110,7 +114,9 @@ def split_to_sequence(call: Call) -> Tensor:
         sizes = (*[size] * (count - 1), whole - size * (count - 1))
         return Tensor(x.dtype, sequence=_listing(pieces(x, dims, axis, sizes)))
     even = equal(whole % size, 0) == 1
-    return Tensor(x.dtype, sequence=Items(count, None, (*before, size if even else None, *after), (axis, whole)))
+    return Tensor(
+        x.dtype, sequence=Items(count, None, (*before, size if even else None, *after), (axis, whole))
+    )
 
 
 @rule("ConcatFromSequence")
@@ -145,11 +151,17 @@ def sequence_map(call: Call) -> Sequence[Tensor]:
     call.scope.bodies[call.node] = [body]
     if count != 0 and not isinstance(count, Expr) and all(not x.sequence or x.sequence.each for x in inputs):
         with inference.trial():
-            rows = [[x.sequence.each[i] if x.sequence and x.sequence.each else x for x in inputs] for i in range(count)]
+            rows = [
+                [x.sequence.each[i] if x.sequence and x.sequence.each else x for x in inputs]
+                for i in range(count)
+            ]
             results = [inference.enter(call, graph, row).outputs for row in rows]
         return [Tensor(column[0].dtype, sequence=_listing(column)) for column in zip(*results, strict=True)]
     commons = [x.dims and tuple(dim if is_known(dim) else None for dim in x.dims) for x in body.outputs]
-    return [Tensor(x.dtype, sequence=Items(count, common=common)) for x, common in zip(body.outputs, commons, strict=True)]
+    return [
+        Tensor(x.dtype, sequence=Items(count, common=common))
+        for x, common in zip(body.outputs, commons, strict=True)
+    ]
 
 
 @rule("Optional OptionalGetElement")

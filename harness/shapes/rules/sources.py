@@ -19,7 +19,16 @@ from harness.shapes.call import BlockedError, Call
 from harness.shapes.rules import arithmetic
 from harness.shapes.rules.elementwise import element_type
 from harness.shapes.rules.table import rule
-from harness.shapes.tensor import FLOAT, FLOAT_BITS, INT32, INT64, MOST_VALUES, Tensor, from_constant, small_size
+from harness.shapes.tensor import (
+    FLOAT,
+    FLOAT_BITS,
+    INT32,
+    INT64,
+    MOST_VALUES,
+    Tensor,
+    from_constant,
+    small_size,
+)
 
 _CONSTANT_TYPES = {"int": INT64, "float": FLOAT, "string": ir.DataType.STRING}
 
@@ -57,7 +66,9 @@ def size(call: Call) -> Tensor:
 @rule("ConstantOfShape")
 def constant_of_shape(call: Call) -> Tensor:
     dims = tuple(map(call.size, call.integers(0)))
-    fill = from_constant(call.attributes["value"]) if "value" in call.attributes else Tensor(FLOAT, (), (0.0,))
+    fill = (
+        from_constant(call.attributes["value"]) if "value" in call.attributes else Tensor(FLOAT, (), (0.0,))
+    )
     count = small_size(dims)
     if fill.values is None or count is not None:
         return Tensor(fill.dtype, dims, fill.values and fill.values * (count or 0))
@@ -89,12 +100,16 @@ def range_(call: Call) -> Tensor:
     if isinstance(count, int) and count <= MOST_VALUES:
         return Tensor(dtype, (count,), tuple(start + index * step for index in range(count)))
     last = start + (count - 1) * step
-    span = (start, last) if provably_at_most(0, step) else (last, start) if provably_at_most(step, 0) else None
+    span = (
+        (start, last) if provably_at_most(0, step) else (last, start) if provably_at_most(step, 0) else None
+    )
     return Tensor(dtype, (count,), span=span)
 
 
 def _real_count(call: Call, dtype: ir.DataType | None) -> Dim:
-    operands = [call.input(index).values for index in range(2)] + [call.input(2).values if call.has(2) else (1.0,)]
+    operands = [call.input(index).values for index in range(2)] + [
+        call.input(2).values if call.has(2) else (1.0,)
+    ]
     known = [values[0] for values in operands if values]
     if dtype not in FLOAT_BITS or len(known) < 3:
         return call.fresh()
@@ -109,7 +124,9 @@ def one_hot(call: Call) -> Tensor:
     dims, depth = call.dims(0), call.input(1)
     count = depth.values and arithmetic.cast(call, depth.values[0], depth.dtype, INT64)
     axis = call.axis(call.attribute("axis", -1), len(dims) + 1)
-    return call.like(2, (*dims[:axis], call.size(count) if isinstance(count, int | Expr) else call.fresh(), *dims[axis:]))
+    return call.like(
+        2, (*dims[:axis], call.size(count) if isinstance(count, int | Expr) else call.fresh(), *dims[axis:])
+    )
 
 
 @rule("BlackmanWindow HammingWindow HannWindow")

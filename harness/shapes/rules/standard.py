@@ -29,7 +29,9 @@ def by_onnx(call: Call) -> Sequence[Tensor]:
     given = {f"in{index}": tensor for index, tensor in enumerate(call.inputs) if tensor is not None}
     if any(tensor.dtype is None or tensor.dims is None for tensor in given.values()):
         raise BlockedError
-    symbolic = dict.fromkeys(dim for each in given.values() for dim in each.dims or () if isinstance(dim, Expr))
+    symbolic = dict.fromkeys(
+        dim for each in given.values() for dim in each.dims or () if isinstance(dim, Expr)
+    )
     names: dict[Dim, str] = {dim: f"dim{index}" for index, dim in enumerate(symbolic)}
     types = {
         name: onnx.helper.make_tensor_type_proto(each.dtype or 0, [names.get(d, d) for d in each.dims or ()])  # type: ignore[misc]

@@ -29,7 +29,9 @@ class Window(NamedTuple):
 def _windows(call: Call, space: Dims, kernel: Sequence[Dim]) -> Iterator[Window]:
     count = len(space)
     strides, dilations = (call.attribute(name) or (1,) * count for name in ("strides", "dilations"))
-    pads = (call.attribute("auto_pad", "NOTSET") in ("NOTSET", "") and call.attribute("pads")) or (0,) * 2 * count
+    pads = (call.attribute("auto_pad", "NOTSET") in ("NOTSET", "") and call.attribute("pads")) or (
+        0,
+    ) * 2 * count
     if {len(kernel), len(strides), len(dilations), len(pads) / 2} != {count}:
         raise call.error(f"its kernel, strides, dilations and pads do not all fit {count} spatial axes")
     if min(*strides, *dilations, 1) < 1:
@@ -152,7 +154,9 @@ def max_unpool(call: Call) -> Tensor:
         return call.like(0, map(call.size, call.integers(2)))
     batch, channels, space = _split(call, None)
     windows = _windows(call, space, call.attributes["kernel_shape"])
-    sizes = [call.size((each.size - 1) * each.stride + each.kernel - each.before - each.after) for each in windows]
+    sizes = [
+        call.size((each.size - 1) * each.stride + each.kernel - each.before - each.after) for each in windows
+    ]
     return call.like(0, (batch, channels, *sizes))
 
 
