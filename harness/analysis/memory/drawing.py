@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 
 from harness.analysis.memory.tasks import Span, live_bytes
-from harness.analysis.units import byte_unit, format_bytes
+from harness.report import units
 
 WIDTH, HEIGHT = 960, 420
 LEFT, RIGHT, TOP, BOTTOM = 72, 944, 34, 380
@@ -37,7 +37,7 @@ def draw_plan(rows: Iterable[tuple[str, int, int, int, int]]) -> str:
     live = live_bytes([Span(box.size, box.first, box.last) for box in boxes])
     canvas = _Canvas(len(live), max(arena, 1))
     shown = sorted(boxes, key=lambda box: -box.size * (box.last - box.first + 1))[:MOST_BOXES]
-    caption = f"Arena {format_bytes(arena)}, peak live {format_bytes(max(live))}"
+    caption = f"Arena {units.size(arena)}, peak live {units.size(max(live))}"
     if len(shown) < len(boxes):
         caption += f" (the {len(shown):,} largest of {len(boxes):,} blocks are drawn)"
     return "\n".join(
@@ -82,7 +82,8 @@ class _Canvas:
         return round(BOTTOM - (BOTTOM - TOP) * offset / self.arena, 1)
 
     def axes(self) -> Iterator[str]:
-        unit, name = byte_unit(self.arena)
+        power = min((self.arena.bit_length() - 1) // 10, 3)
+        unit, name = 1024**power, ("B", "KiB", "MiB", "GiB")[power]
         for tick in _ticks(self.arena / unit, 0.1 if unit > 1 else 1):
             y = self.y(tick * unit)
             yield f'<path d="M{LEFT} {y}H{RIGHT}" stroke="currentColor" opacity=".2"/>'
@@ -97,7 +98,7 @@ class _Canvas:
         names = ", ".join(box.names[:NAMES_IN_A_TIP]) + (", ..." if len(box.names) > NAMES_IN_A_TIP else "")
         # XML has no way to write control characters.
         names = escape("".join(char if char.isprintable() else "\ufffd" for char in names))
-        tip = f"{names}: {format_bytes(box.size)} at {box.offset:,}, steps {box.first} to {box.last}"
+        tip = f"{names}: {units.size(box.size)} at {box.offset:,}, steps {box.first} to {box.last}"
         return (
             f'<rect x="{left}" y="{top}" width="{width:.1f}" height="{height:.1f}" fill="{colour}" '
             f'fill-opacity=".7" stroke="{colour}" stroke-width=".5"><title>{tip}</title></rect>'

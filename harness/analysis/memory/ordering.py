@@ -6,7 +6,6 @@ lowest peak wins. The file's own order is among them, so the choice is never wor
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from harness.analysis.memory.tasks import Routine, lifetimes, live_bytes, steps_of
 
@@ -52,7 +51,7 @@ def _appetites(routine: Routine, written: Sequence[int]) -> list[int]:
     return appetites
 
 
-def _on_demand(routine: Routine, urgency: Sequence[Any]) -> list[int]:
+def _on_demand(routine: Routine, urgency: Sequence[int]) -> list[int]:
     """Depth first from the results: a task runs only when something waits for it, most urgent first."""
     needed = {index for task in routine.tasks for index in task.needs}
     stack = [index for index in reversed(range(len(routine.tasks))) if index not in needed]
@@ -64,7 +63,7 @@ def _on_demand(routine: Routine, urgency: Sequence[Any]) -> list[int]:
         elif index not in seen:
             seen.add(index)
             stack.append(~index)
-            stack += sorted(reversed(routine.tasks[index].needs), key=urgency.__getitem__)
+            stack += sorted(routine.tasks[index].needs, key=lambda each: (urgency[each], -each))
     return order
 
 

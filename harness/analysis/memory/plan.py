@@ -1,8 +1,8 @@
 """What a memory plan holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ALIGNMENT = 64  # A cache line, and the widest vector load.
 
@@ -25,8 +25,8 @@ class Plan:
     arena_bytes: int
     lower_bound_bytes: int  # the most that is live at one step
     naive_bytes: int  # with a place of its own for each tensor in the arena
+    constant_bytes: int  # to be worked out once from the weights, and kept outside the arena
     steps: list[str]
-    order: list[int]  # the main graph's nodes as they run, by their position in the graph
     rows: list[Row]
     views: dict[str, str]  # tensor -> the tensor whose bytes it is
     overwrites: dict[str, str]  # tensor -> the input of its node that it replaces
@@ -37,3 +37,6 @@ class Plan:
     def blocks(self) -> dict[str, tuple[int, int]]:
         """Tensor -> (offset, size)."""
         return {row.tensor: (row.offset, row.size) for row in self.rows}
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

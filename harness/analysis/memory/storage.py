@@ -1,6 +1,5 @@
 """The `.cm` file: a memory plan as JSON."""
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -20,17 +19,13 @@ VERSION = 1
 
 def save_plan(plan: Plan, path: str | os.PathLike[str], files: Mapping[str, str] | None = None) -> None:
     """`files` holds the SHA-256 of each file that was exported with the plan, by its suffix."""
-    content = {"format": FORMAT, "version": VERSION, "files": dict(files or {}), "plan": plan_fields(plan)}
+    content = {"format": FORMAT, "version": VERSION, "files": dict(files or {}), "plan": plan.fields()}
     with replacing(Path(path)) as draft:
         draft.write_text(json.dumps(content | {"sha256": _checksum(content)}) + "\n", encoding="utf-8")
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:
     return read_plan_file(Path(path))[0]
-
-
-def plan_fields(plan: Plan) -> dict[str, Any]:
-    return {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
 
 
 def read_plan_file(path: Path) -> tuple[Plan, dict[str, str]]:

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Task:
     name: str
     reads: list[int]  # each buffer once, with those that its bodies capture
@@ -39,6 +39,7 @@ class Span(NamedTuple):
 class Lifetimes:
     spans: list[Span]
     span_of: dict[int, int]  # buffers that replace one another share a span
+    steps_of_buffer: dict[int, tuple[int, int]]  # the first and the last
     overwrites: dict[int, int]
 
 
@@ -69,10 +70,12 @@ def lifetimes(routine: Routine, steps: Sequence[Task], sizes: Sequence[int]) -> 
     final = max(len(steps) - 1, 0)
     spans = [Span(sizes[buffer], 0, min(last_read.get(buffer, 0), final)) for buffer in routine.inputs]
     span_of = {buffer: index for index, buffer in enumerate(routine.inputs)}
+    steps_of_buffer = {buffer: (0, spans[index].last) for buffer, index in span_of.items()}
     overwrites = {}
     for step, task in enumerate(steps):
         for buffer in task.writes:
             last = min(last_read.get(buffer, step), final)
+            steps_of_buffer[buffer] = step, last
             for spent in task.may_overwrite if buffer == task.writes[0] else ():
                 if last_read[spent] == step and spent in span_of:
                     overwrites[buffer] = spent
@@ -82,7 +85,7 @@ def lifetimes(routine: Routine, steps: Sequence[Task], sizes: Sequence[int]) -> 
             else:
                 span_of[buffer] = len(spans)
                 spans.append(Span(sizes[buffer], step, last))
-    return Lifetimes(spans, span_of, overwrites)
+    return Lifetimes(spans, span_of, steps_of_buffer, overwrites)
 
 
 def live_bytes(spans: Sequence[Span]) -> list[int]:

@@ -1,0 +1,1 @@
+"""Profiles: what each node computes, and what it holds."""
