@@ -114,6 +114,9 @@ class Editor:
         """The version of the standard operators that holds at a node."""
         return self._imports(at).get("", self.model.opset_imports.get("", 1))
 
+    def is_in_function(self, node: ir.Node) -> bool:
+        return node.graph in self._function_of
+
     def import_opset(self, at: ir.Node, domain: str, version: int = 1) -> None:
         self.model.opset_imports.setdefault(domain, version)
         self._imports(at).setdefault(domain, self.model.opset_imports[domain])
@@ -124,7 +127,7 @@ class Editor:
         tensor.name = self.name(hint)
         value = ir.Value(name=tensor.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape))
         graph = _graph_of(before)
-        if graph in self._function_of:  # A function has no initializers.
+        if self.is_in_function(before):  # A function has no initializers.
             self.import_opset(before, "", self.opset(before))
             attributes = [ir.AttrTensor("value", tensor)]
             graph.insert_before(

@@ -1,10 +1,11 @@
 """What a pass may know about its job, and where it reports."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from harness.errors import InputError, suggest
 from harness.graph.inputs import InputShapes, Point, Ranges
 
 
@@ -29,6 +30,12 @@ class PassContext:
     def apply(self, rule: str, count: int = 1) -> None:
         if count:
             self.applied[rule] += count
+
+    def require_options(self, pass_name: str, known: Collection[str]) -> None:
+        """Refuse a mistyped option, which would otherwise do nothing."""
+        for name in self.options:
+            if name not in known:
+                raise InputError(f"{pass_name} has no option {name!r}; {suggest(name, known)}")
 
     def skip(self, rule: str, node: str | None, reason: str) -> None:
         self.skipped.append(Skip(rule, node or "", reason))

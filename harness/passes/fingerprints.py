@@ -42,16 +42,20 @@ def tensor_key(tensor: ir.TensorProtocol) -> Hashable:
 
 def operation_key(node: ir.Node, opset: int) -> Hashable:
     """The operator and its attributes, with defaults filled in. Inputs and subgraphs are left out."""
-    attributes = dict(_defaults(node.op_type, opset)) if not node.domain else {}
-    attributes.update({name: _attribute_key(each) for name, each in node.attributes.items()})
-    return node.op_identifier(), frozenset(attributes.items()), len(node.outputs)
+    attributes = {**default_attributes(node, opset), **node.attributes}
+    keys = frozenset((name, _attribute_key(each)) for name, each in attributes.items())
+    return node.op_identifier(), keys, len(node.outputs)
+
+
+def default_attributes(node: ir.Node, opset: int) -> dict[str, ir.Attr]:
+    return {} if node.domain else _defaults(node.op_type, opset)
 
 
 @cache
-def _defaults(op_type: str, opset: int) -> dict[str, Hashable]:
+def _defaults(op_type: str, opset: int) -> dict[str, ir.Attr]:
     definition = schema(op_type, opset)
     return {
-        name: _attribute_key(ir.serde.deserialize_attribute(each.default_value))
+        name: ir.serde.deserialize_attribute(each.default_value)
         for name, each in (definition.attributes if definition else {}).items()
         if each.default_value.type
     }

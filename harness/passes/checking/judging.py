@@ -44,8 +44,8 @@ def check(
 ) -> CheckResult:
     """Compare `variant`, with the optimiser off and under each of `settings`, with `original`.
 
-    With no variant, the original itself is checked under `settings`. `metric` and `budget` are for
-    the kind `lossy`. Raises `Unrunnable` if onnxruntime refuses the original.
+    With no variant, the original itself is checked under `settings`. A `budget`, in terms of `metric`,
+    makes any variant lossy. Raises `Unrunnable` if onnxruntime refuses the original.
     """
     metric = metric or "relative_l2"
     if metric not in METRICS:
@@ -56,7 +56,7 @@ def check(
         require_providers(each)
     if variant is not None and (change := interface_change(original, variant)):
         return CheckResult("wrong", cause=change)
-    fewest = _TOP1_SAMPLES if kind == "lossy" and metric == "top1" else FEWEST_SAMPLES
+    fewest = _TOP1_SAMPLES if budget is not None and metric == "top1" else FEWEST_SAMPLES
     explore = kind != "one_point" and not one_point
     samples = choose_samples(original, feeder, points, ranges, explore=explore, fewest=fewest)
     if kind == "structural" and variant is not None:
@@ -75,7 +75,7 @@ def check(
             judge = _Judge(reference, original, path, metric, None)
         else:
             path = files.enter_context(saved(variant))
-            judge = _Judge(reference, variant, path, metric, budget if kind == "lossy" else None)
+            judge = _Judge(reference, variant, path, metric, budget)
         result = judge.under_each([*([] if variant is None else [REFERENCE]), *settings])
     if result.status == "wrong" and unpaired:
         result = CheckResult("unverifiable", cause=f"its random operators were renamed, and {result.cause}")

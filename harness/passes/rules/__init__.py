@@ -1,0 +1,1 @@
+"""The rewrite rules of `fold_constants` and `fuse`, one family a file."""
