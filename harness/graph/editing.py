@@ -123,7 +123,7 @@ class Editor:
 
     def constant(self, before: ir.Node, data: Any, hint: str) -> ir.Value:
         """A constant that `before` and later nodes can read. `data` is an array or a (lazy) tensor."""
-        tensor = _renamable(data)
+        tensor = renamable(data)
         tensor.name = self.name(hint)
         value = ir.Value(name=tensor.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape))
         graph = _graph_of(before)
@@ -233,7 +233,7 @@ def _graph_of(node: ir.Node) -> ir.Graph:
     return node.graph
 
 
-def _renamable(data: Any) -> ir.TensorProtocol:
+def renamable(data: Any) -> ir.TensorProtocol:
     """A tensor whose name can change: clones of a model share their tensors with it."""
     if isinstance(data, ir.serde.TensorProtoTensor):
         proto = copy.copy(data.raw)

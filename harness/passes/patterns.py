@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from harness.errors import InputError, suggest
@@ -63,10 +62,6 @@ class Pattern:
         self.__name__ = replace.__name__
         self._term, self._replace = parse(text), replace
         operators = dict.fromkeys((each.domain, each.op_type) for each in roots(self._term))
-        for domain, op_type in operators:
-            if not domain and not onnx.defs.has(op_type):
-                known = {each.name for each in onnx.defs.get_all_schemas()}
-                raise InputError(f"there is no operator {op_type!r}; {suggest(op_type, known)}")
         self.rules = [Rule(self.__name__, (op_type,), self._rewrite, domain) for domain, op_type in operators]
 
     def __call__(self, model: ir.Model, context: PassContext) -> ir.Model:

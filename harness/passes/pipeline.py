@@ -1,5 +1,6 @@
 """Running passes in order on a copy of a model."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,9 +8,19 @@ from typing import Any
 import onnx_ir as ir
 
 from harness.errors import InputError, suggest
+from harness.graph.editing import all_graphs, defined_values, renamable
 from harness.graph.inputs import InputShapes, Point, Ranges
+from harness.graph.tensors import stored_tensors
 from harness.passes.context import PassContext, Skip
-from harness.passes.registry import Kind, Pass, PassFunction, combined_budget, combined_kind, resolve
+from harness.passes.registry import (
+    BUILT_IN,
+    Kind,
+    Pass,
+    PassFunction,
+    combined_budget,
+    combined_kind,
+    resolve,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ def transform(
             raise InputError(f"there are options for {name!r}, which is not run; {suggest(name, names)}")
     context = PassContext(ranges or {}, point, inputs or {})
     model = model.clone()
+    if any(each.name not in BUILT_IN for each in resolved):
+        _unshare(model)
     for each in resolved:
         model = _run(each, model, replace(context, options=options.get(each.name, {})))
     return TransformResult(
@@ -63,7 +76,18 @@ def _run(step: Pass, model: ir.Model, context: PassContext) -> ir.Model:
         error.add_note(f"in pass {step.name!r}")
         raise
     if isinstance(result, ir.passes.PassResult):
-        return result.model
+        result = result.model
     if not isinstance(result, ir.Model):
         raise InputError(f"pass {step.name!r} must return an onnx_ir.Model, not {type(result).__name__}")
+    if step.name not in BUILT_IN:
+        result.graph.sort()  # A node may have been appended after its readers.
     return result
+
+
+def _unshare(model: ir.Model) -> None:
+    """A clone shares types and tensors with its source, and a user's pass may change those in place."""
+    for graph in all_graphs(model):
+        for value in defined_values(graph):
+            value.type = copy.copy(value.type)
+    for tensor, put in list(stored_tensors(model)):
+        put(copy.deepcopy(tensor) if isinstance(tensor, ir.Tensor) else renamable(tensor))

@@ -17,9 +17,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import onnx
 import onnx_ir as ir
 
-from harness.errors import InputError
+from harness.errors import InputError, suggest
 from harness.passes.fingerprints import default_attributes
 from harness.passes.rules.rewriter import Rewriter
 
@@ -168,6 +169,9 @@ def _term(tree: ast.expr) -> Term:
             return Either((_term(left), _term(right)))
         case ast.Call(function, arguments, keywords):
             domain, _, op_type = ast.unparse(function).rpartition(".")
+            if not domain and not onnx.defs.has(op_type):
+                known = {each.name for each in onnx.defs.get_all_schemas()}
+                raise ValueError(f"there is no operator {op_type!r}; {suggest(op_type, known)}")
             given = [each for each in arguments if ast.unparse(each) != "..."]
             attributes = {
                 str(each.arg): Name(each.value.id)

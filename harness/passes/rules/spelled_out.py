@@ -17,8 +17,8 @@ _INVERSE = f"(Reciprocal(Sqrt({_VARIANCE})) | Div(1, Sqrt({_VARIANCE})) | Pow({_
 
 _CUBIC = "Add(x, Mul(Pow(x, 3) | Mul(Mul(x, x), x), 0.044715) | Mul(Mul(Mul(x, 0.044715), x), x))"
 _FACTORED = "Mul(Mul(x, 0.7978845608), Add(Mul(Mul(x, 0.044715), x) | Mul(Mul(x, x), 0.044715), 1))"
-_CURVE = f"Erf(Div(x, 1.41421356) | Mul(x, 0.70710678)) | (tanh := Tanh(Mul({_CUBIC}, 0.7978845608) | {_FACTORED}))"
-_GATE = f"Add({_CURVE}, 1)"
+_TANH = f"(tanh := Tanh(Mul({_CUBIC}, 0.7978845608) | {_FACTORED}))"
+_GATE = f"Add(Erf(Div(x, 1.41421356) | Mul(x, 0.70710678)) | {_TANH}, 1)"
 
 
 def _halved(term: str) -> str:
