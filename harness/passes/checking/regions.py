@@ -59,7 +59,8 @@ def compare_regions(
         findings = _Regions(original, variant, cuts, capture, settings).compare(samples)
         diverging = [each for each in findings if each.agreement is Agreement.DIVERGES]
         if not diverging:
-            return max(findings, key=lambda each: (each.agreement, each.error), default=_NO_DIFFERENCE)
+            found = max(findings, key=lambda each: (each.agreement, each.error), default=_NO_DIFFERENCE)
+            return first if first and found.agreement is not Agreement.AGREES else found
         first = first or diverging[0]
         if any(each.tensor in outputs for each in diverging):
             break

@@ -72,6 +72,8 @@ class Rewriter(Editor):
         """Clear up, and report the refusals of the nodes that no other rule took."""
         self.remove_unused()
         for node in all_nodes(self.model):
+            if node.domain and not self.is_in_function(node):
+                self._declare_types(node)
             for name, reason in self._refusals.get(node, {}).items():
                 self.context.skip(name, node_label(node), reason)
 
@@ -125,6 +127,16 @@ class Rewriter(Editor):
         if old.name and (new := value.producer()):
             new.name, old.name = old.name, new.name
         return value
+
+    def _declare_types(self, node: ir.Node) -> None:
+        """onnx cannot infer these for an operator of another domain, or a function that holds one."""
+        for value in node.outputs:
+            if (
+                value.type is None
+                and self.facts.dims(value) is not None
+                and (dtype := self.facts.dtype(value))
+            ):
+                value.type = ir.TensorType(dtype)
 
     def _unshadow(self) -> None:
         """Subgraphs may reuse names, which would clash once a value moves out or is renamed."""
