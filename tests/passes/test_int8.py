@@ -4,7 +4,7 @@ import pytest
 import harness
 from harness.errors import InputError
 from harness.graph.editing import all_graphs
-from harness.passes.int8 import quantise
+from harness.passes.int8.weights import quantise
 from harness.runtime.evaluation import evaluate
 from harness.runtime.settings import Settings
 from tests.hard_cases import of_kind, parse
@@ -63,7 +63,7 @@ def test_each_column_has_its_own_scale():
     assert max(relative_error(actual[:, n], x @ weights[:, n]) for n in range(48) if n != 7) < 0.02
 
 
-@pytest.mark.parametrize("weights", ["int8", "uint8"])
+@pytest.mark.parametrize("weights", ["auto", "uint8"])
 @pytest.mark.parametrize("rows", [1, 2, 7])
 @pytest.mark.parametrize("depth", [2, 63, 1030])
 def test_the_largest_sums_do_not_saturate(depth, rows, weights):
@@ -83,7 +83,7 @@ def test_no_pair_of_signed_weights_can_saturate_on_any_cpu(seed):
         assert np.abs(255 * integers[:, k : k + 2].sum(axis=1, dtype=int)).max() < 2**15
 
 
-@pytest.mark.parametrize("weights", ["int8", "uint8"])
+@pytest.mark.parametrize("weights", ["auto", "uint8"])
 @pytest.mark.parametrize("case", [c for c in of_kind("rnn") if "lstm" in c.name], ids=lambda case: case.name)
 def test_native_lstm(case, weights):
     feeds = case.feeds({"batch": 4, "seq": 6}, np.random.default_rng(0))

@@ -43,12 +43,14 @@ def rnn(step: Step, hidden: ir.Value) -> list[ir.Value]:
 
 def gru(step: Step, hidden: ir.Value) -> list[ir.Value]:
     op, (gate, squash) = step.body.op, step.activations
-    update, reset = step.split(step.activate(gate, step.recur(hidden, range(2))), 2)
-    last = range(2, 3)
+    every, gates, last = range(3), range(2), range(2, 3)
     if step.flag("linear_before_reset"):
-        linear = step.recur(hidden, last, step.parameters.recurrent_bias(last))
+        recurrent = step.recur(hidden, every, step.parameters.recurrent_bias(every))
+        sums, linear = step.body.split(recurrent, [2 * step.layer.hidden, step.layer.hidden], axis=1)
+        update, reset = step.split(step.activate(gate, op("Add", sums, step.projected(gates, False))), 2)
         candidate = op("Add", op("Mul", reset, linear), step.projected(last, False))
     else:
+        update, reset = step.split(step.activate(gate, step.recur(hidden, gates)), 2)
         candidate = step.recur(op("Mul", reset, hidden), last)
     candidate = step.activate(squash, candidate)
     return [op("Add", candidate, op("Mul", update, op("Sub", hidden, candidate)))]

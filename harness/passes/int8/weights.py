@@ -1,0 +1,79 @@
+"""Rounding weights to 8 bits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from harness.graph.constants import is_overridable
+from harness.graph.editing import Editor, is_op
+from harness.passes.rewriting.driver import CannotRewriteError
+from harness.passes.rewriting.products import largest_magnitudes, largest_pair_sums, unsigned
+from harness.passes.rewriting.weights import Array, fixed_array
+
+_LEVELS = 127
+
+
+@dataclass(frozen=True)
+class Weights:
+    integers: ir.Value  # [..., K, N]
+    scale: Array  # [..., N]
+    zero_point: Array
+    dtype: ir.DataType  # What they were.
+
+
+def quantise(weights: Array, *, signed: bool) -> tuple[Array, Array, Array]:
+    """The integers of `weights` [..., K, N], and their scales and zero points [..., N].
+
+    Signed integers are scaled so that no pair of them can saturate (see `rewriting.products`).
+    """
+    reach = largest_magnitudes(weights)
+    if signed:
+        # Rounding adds at most 1 to a pair's sum, which makes 128.
+        reach = np.maximum(reach, largest_pair_sums(weights))
+    scale = reach / _LEVELS
+    scale[scale < np.finfo(np.float32).tiny] = 1
+    steps = weights / scale[..., None, :]
+    integers = np.rint(steps, out=steps).astype(np.int8, order="C")
+    zero_point = np.zeros(scale.shape, np.int8)
+    return (integers, scale, zero_point) if signed else (unsigned(integers), scale, unsigned(zero_point))
+
+
+class WeightStore:
+    """Quantises each weight once, however many nodes share it."""
+
+    def __init__(self, editor: Editor, *, always_unsigned: bool) -> None:
+        self.editor = editor
+        self._always_unsigned = always_unsigned
+        self._done: dict[tuple[ir.Value, bool, bool], Weights] = {}
+
+    def get(self, value: ir.Value, rank: int, *, transposed: bool, precise: bool = False) -> Weights:
+        """`precise` asks for all 8 bits, which only unsigned weights can have."""
+        signed = not (precise or self._always_unsigned)
+        key = (value, transposed, signed)
+        if key not in self._done:
+            array = self.read(value, rank)
+            floats = array.astype(np.float32, copy=False)
+            integers, scale, zero_point = quantise(floats.mT if transposed else floats, signed=signed)
+            assert value.graph is not None
+            # Where the floats are, so that every reader of theirs can see it.
+            stored = self.editor.constant(
+                value.producer() or value.graph[0], integers, f"{value.name}_quantised"
+            )
+            self._done[key] = Weights(stored, scale, zero_point, ir.DataType.from_numpy(array.dtype))
+        return self._done[key]
+
+    def read(self, value: ir.Value, rank: int) -> Array:
+        if is_overridable(value, self.editor.model):
+            raise CannotRewriteError("callers may override its weights; run remove_initializers_from_inputs")
+        if is_op(value.producer(), "DequantizeLinear"):
+            raise CannotRewriteError("it is quantised already; run qlinear")
+        if (array := fixed_array(value, self.editor.model)) is None:
+            raise CannotRewriteError(f"{value.name!r} is not a constant")
+        if array.dtype.name not in ("float32", "float16", "bfloat16"):
+            raise CannotRewriteError(f"its weights are {array.dtype.name}")
+        if array.ndim != rank or not array.size:
+            raise CannotRewriteError(f"its weights have the shape {list(array.shape)}")
+        if not np.isfinite(array).all():
+            raise CannotRewriteError("its weights are not all finite")
+        return array
