@@ -46,7 +46,7 @@ class Table(BaseModel):
 class Document(Table):
     """A whole file."""
 
-    version: int = Field(FORMAT_VERSION, ge=1)
+    version: int = Field(default=FORMAT_VERSION, ge=1)
 
 
 SomeDocument = TypeVar("SomeDocument", bound=Document)
@@ -103,9 +103,10 @@ def _problem(path: Path, error: Any) -> str:
 
 def _place(path: Path, keys: Sequence[str | int]) -> str:
     """Such as `modelzoo.toml: models."v1.5".points[0]`."""
-    dotted = "".join(f"[{key}]" if isinstance(key, int) else f".{_as_written(key)}" for key in keys)
+    dotted = "".join(f"[{key}]" if isinstance(key, int) else f".{as_written(key)}" for key in keys)
     return f"{path}: {dotted[1:]}" if keys else str(path)
 
 
-def _as_written(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key) else json.dumps(key, ensure_ascii=False)
+def as_written(key: str) -> str:
+    """A key, in quotes if TOML needs them."""
+    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)

@@ -20,26 +20,26 @@ from harness.zoo.schema import ORIGINAL, ModelEntry, Tuning, Variant, Zoo
 
 _Level = Annotated[str, AfterValidator(lambda word: require_choice(word, get_args(Optimization), "level"))]
 _Threads = Annotated[int, Field(ge=1, le=4096)]
-_ProviderChain = Annotated[Names, Field(min_length=1)]
+_SomeNames = Annotated[Names, Field(min_length=1)]
 
 
 class Choices(Table):
     """Which models, and how they are run. None leaves a choice to the level above."""
 
-    families: Names = []
-    models: Names = []
+    families: _SomeNames = []
+    models: _SomeNames = []
     variants: Names | None = None
     points: Points | None = None
     threads: Annotated[list[_Threads], BeforeValidator(listed)] | None = None
     optimization: Annotated[list[_Level], BeforeValidator(listed)] | None = None
-    providers: Annotated[list[_ProviderChain], BeforeValidator(listed)] | None = None
+    providers: Annotated[list[_SomeNames], BeforeValidator(listed)] | None = None
 
 
 class Job(Choices, Document):
     name: str = "zoo"
-    case_seconds: float = Field(3.0, gt=0)
-    build_seconds: float = Field(900.0, gt=0)
-    memory_gib: float | None = Field(None, gt=0)
+    case_seconds: float = Field(default=3.0, gt=0)
+    build_seconds: float = Field(default=900.0, gt=0)
+    memory_gib: float | None = Field(default=None, gt=0)
     ship: Names = []
     groups: list[Choices] = []  # For each model, the first that matches it changes the job's choices.
     _path: Path = PrivateAttr(Path("the job"))

@@ -29,6 +29,11 @@ class Pin(Table):
     # By file: the model, its external data and whatever the source asks for beside it.
     sha256: dict[Annotated[str, AfterValidator(require_inside)], _Sha256] = Field(min_length=1)
 
+    @property
+    def label(self) -> str:
+        """The start of its commit or, without one, of each file's hash."""
+        return "+".join(text[:8] for text in ([self.revision] if self.revision else self.sha256.values()))
+
 
 class _LockFile(Document):
     pins: dict[str, Pin] = {}

@@ -64,7 +64,7 @@ def _expanded(name: str, table: ModelTable) -> Iterator[ModelEntry]:
     fields = {key: getattr(table, key) for key in ModelFields.model_fields}
     for args in combinations(table.grid):
         source = table.source.changed(args=dict(sorted((table.source.args | args).items())))
-        yield ModelEntry.model_construct(
+        yield ModelEntry(
             name="-".join([name, *(_name_part(key, value) for key, value in args.items())]),
             family=table.family or name,
             **fields | {"source": source},

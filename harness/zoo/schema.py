@@ -40,7 +40,7 @@ class Tuning(Table):
 
     options: dict[str, dict[str, Any]] = {}  # By the name of a pass.
     metric: Metric | None = None
-    budget: float | None = Field(None, gt=0)
+    budget: float | None = Field(default=None, gt=0)
 
 
 class VariantTable(Tuning):

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012  (pydantic copies defaults)
 
+import hashlib
 import re
 from pathlib import PurePosixPath
 from typing import Any, Self
@@ -51,7 +52,7 @@ class Source(Table):
             raise ValueError(f"{stray[0]!r} does not go with {kinds[0]!r}")
         if self.hub and not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", self.hub):
             raise ValueError(f"{self.hub!r} is not a repository; write it like owner/name")
-        if self.url and not re.match(r"https?://[^/]", self.url):
+        if self.url and not (urlsplit(self.url).scheme in ("http", "https") and urlsplit(self.url).hostname):
             raise ValueError("a url starts with https:// or http://")
         if self.builder and ":" in self.builder:
             require_function_name(self.builder)
@@ -73,7 +74,9 @@ class Source(Table):
         if root.hub:
             key = f"{root.hub}/{root.file}" + (f"@{root.revision}" if root.revision else "")
         elif root.url:
-            key = root.url
+            # Its query may tell one file from another, but may also hold a token.
+            query = urlsplit(root.url).query
+            key = root.label + (f"?{hashlib.sha256(query.encode()).hexdigest()[:12]}" if query else "")
         else:
             return None
         return " + ".join([key, *sorted(root.beside)])

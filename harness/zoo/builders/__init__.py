@@ -1,13 +1,11 @@
 """The builders that come with the harness, described without importing them."""
 
 import ast
-import importlib.metadata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness.errors import InputError
 from harness.zoo.fields import require_choice
 
 _EXPORT_EXTRA = ("torch", "transformers")
@@ -40,13 +38,18 @@ class Builder:
         if missing := required - {"base", *names}:
             raise ValueError(f"the argument {min(missing)!r} is required")
 
-    def fingerprint(self) -> list[str]:
-        """Its code and its libraries' versions. Comments, layout and other builders are left out."""
+    def code(self) -> list[str]:
+        """Comments, layout and other builders are left out, so that editing them rebuilds nothing."""
+        return sorted(_code(self.module))
+
+    def versions(self) -> list[str] | None:
+        """None if one of its libraries is not installed."""
+        from importlib import metadata
+
         try:
-            versions = [f"{name} {importlib.metadata.version(name)}" for name in self.libraries]
-        except importlib.metadata.PackageNotFoundError as error:
-            raise InputError(f"building it needs {error.name}; install harness's `export` extra") from error
-        return [*sorted(_code(self.module)), *versions]
+            return [metadata.version(name) for name in self.libraries]
+        except metadata.PackageNotFoundError:
+            return None
 
 
 _SEEDED = ("numpy",)

@@ -80,7 +80,7 @@ def _fill(value: ir.Value, reader: ir.Node, position: int, power: float, rng: np
         value = producer.inputs[0]  # A Reshape or an Unsqueeze.
     old = value.const_value
     if old is not None and old.dtype == ir.DataType.FLOAT:
-        array = _weight(old.shape.numpy(), reader.op_type, position, power, rng)
+        array = _weight(tuple(old.shape.numpy()), reader.op_type, position, power, rng)
         value.const_value = ir.tensor(array, name=value.name)
 
 

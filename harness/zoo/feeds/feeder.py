@@ -149,7 +149,11 @@ def _as_tensor(values: Any, shape: tuple[int, ...], dtype: ir.DataType) -> Array
         raise InputError(f"values of type {given.dtype} do not fit an input of type {dtype.name}")
     with np.errstate(invalid="ignore", over="ignore"):
         tensor = given.astype(dtype.numpy(), copy=False)
-    if (dtype.is_integer() or dtype == ir.DataType.BOOL) and not np.array_equal(tensor, given):
+    if dtype.is_floating_point():
+        fits = tensor is given or np.array_equal(np.isfinite(tensor), np.isfinite(given))
+    else:
+        fits = np.array_equal(tensor, given)
+    if not fits:
         raise InputError(f"its values do not fit an input of type {dtype.name}")
     try:
         return np.broadcast_to(tensor, shape).copy()

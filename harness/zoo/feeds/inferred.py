@@ -42,11 +42,13 @@ _MASKS = {("EmbedLayerNormalization", 7), ("Attention", 3), ("MultiHeadAttention
 # Operands for which one plain value is valid whatever the other operands are.
 _SAFE_VALUES: dict[tuple[str, int], float] = {
     ("ConstantOfShape", 0): 1,
+    ("CumProd", 1): 0,
     ("CumSum", 1): 0,
     ("Dropout", 1): 0,
     ("Dropout", 2): 0,
     ("Expand", 1): 1,
     ("Loop", 0): 1,
+    ("OneHot", 1): 1,
     ("Pad", 1): 0,
     ("Range", 0): 0,
     ("Range", 1): 1,
@@ -55,18 +57,18 @@ _SAFE_VALUES: dict[tuple[str, int], float] = {
     ("Slice", 1): 0,
     ("Slice", 2): 1,
     ("Slice", 4): 1,
+    ("TensorScatter", 2): 0,
     ("Tile", 1): 1,
     ("TopK", 1): 1,
     ("Upsample", 1): 1,
 }
-_AXES = {("Slice", 3), ("Unsqueeze", 1), ("ReduceSum", 1), ("ReduceMean", 1), ("ReduceMax", 1)}
+_AXES = {("Pad", 3), ("Slice", 3), ("Unsqueeze", 1)}
 _POSITIVE = {
     ("BatchNormalization", 4),
     ("DequantizeLinear", 1),
     ("Div", 1),
     ("Log", 0),
     ("Mod", 1),
-    ("Pow", 0),
     ("QuantizeLinear", 1),
     ("Reciprocal", 0),
     ("Sqrt", 0),
@@ -96,7 +98,7 @@ class Inference:
             return self._booleans(rng)
         if (valid := self.index_range()) is not None:
             return self._indices(*valid, dtype, rng)
-        if (operand := self._operand()) is not None:
+        if (operand := self._operand(rng)) is not None:
             return operand
         if self._is_called("mask") or self._reaches(_MASKS):
             return 1
@@ -130,7 +132,7 @@ class Inference:
 
     def _indices(self, low: int, high: int, dtype: ir.DataType, rng: np.random.Generator) -> Array | float:
         if dtype.is_integer():
-            high = min(high, dtype.max)
+            high = min(high, int(dtype.max))
         if self._is_called("token_type|segment"):
             return low
         if self._is_called("position") and self.shape:
@@ -141,7 +143,7 @@ class Inference:
             return min(high, self._sequence_length())
         return rng.integers(low, high + 1, self.shape)
 
-    def _operand(self) -> Array | float | None:
+    def _operand(self, rng: np.random.Generator) -> Array | float | None:
         """A value for an input that steers an operator: a length, a shape, a count."""
         direct = {(use.node.op_type, use.position): use for use in self.uses if use.offset is not None}
         lengths = [
@@ -150,12 +152,12 @@ class Inference:
             if use.offset == 0 and (axis := _time_axis(use)) is not None
         ]
         if lengths:
-            return min(lengths)
+            return _row_lengths(min(lengths), self.shape, rng)
         if self._is_length():
             return self._sequence_length()
         if (use := direct.get(("Reshape", 1))) and use.node.inputs[1] is self.input.value:
             return np.array([1] * (math.prod(self.shape) - 1) + [-1])
-        if direct.keys() & _AXES:
+        if any(key in _AXES or (key[0].startswith("Reduce") and key[1] == 1) for key in direct):
             return np.arange(math.prod(self.shape)).reshape(self.shape)
         return max((_SAFE_VALUES[key] for key in direct if key in _SAFE_VALUES), default=None)
 
@@ -181,7 +183,7 @@ class Inference:
             # It becomes an index by some sum or product, so only the smallest values are safe.
             return rng.integers(0, 2, self.shape)
         if dtype.bitwidth <= 8:
-            return rng.integers(dtype.min, dtype.max + 1, self.shape, np.int16)
+            return rng.integers(int(dtype.min), int(dtype.max) + 1, self.shape, np.int16)
         return rng.integers(1, 10, self.shape)
 
     def _floats(self, rng: np.random.Generator) -> Array | float:
@@ -191,7 +193,11 @@ class Inference:
             return rng.random(self.shape, np.float32)
         if self._reaches(_WITHIN_ONE):
             return 0.1 + 0.8 * rng.random(self.shape, np.float32)
-        if self._reaches(_POSITIVE) or math.prod(self.shape) == 1:
+        if (
+            self._reaches(_POSITIVE)
+            or any(_is_root(use, self.model) for use in self.uses)
+            or math.prod(self.shape) == 1
+        ):
             return 0.5 + rng.random(self.shape, np.float32)
         return rng.standard_normal(self.shape, np.float32)
 
@@ -225,6 +231,13 @@ class Inference:
         return any((use.node.op_type, use.position) in operands for use in self.uses)
 
 
+def _row_lengths(longest: int, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """The first row is full, as in any padded batch; the others show whether a pass heeds the lengths."""
+    lengths = np.asarray(rng.integers((longest + 1) // 2, longest + 1, shape))
+    lengths.flat[:1] = longest
+    return lengths
+
+
 def _attribute(use: Use, name: str, default: int = 0) -> int:
     attribute = use.node.attributes.get(name)
     for call in reversed(use.calls):
@@ -238,6 +251,14 @@ def _time_axis(use: Use) -> int | None:
     if key == ("ReverseSequence", 1):
         return _attribute(use, "time_axis")
     return _attribute(use, "layout") if key in _LENGTHS else None
+
+
+def _is_root(use: Use, model: ir.Model) -> bool:
+    """Whether it is raised to a power that may be fractional."""
+    if (use.node.op_type, use.position) != ("Pow", 0):
+        return False
+    exponent = constant_tensor(use.node.inputs[1], model)
+    return exponent is None or bool(np.any(exponent.numpy() % 1))
 
 
 def _treats_as_mask(use: Use, model: ir.Model) -> bool:

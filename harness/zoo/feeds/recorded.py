@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def read_array(path: Path, key: str | None, graph_input: GraphInput) -> NDArray[
                 raise InputError(f"{key!r} is past the limit of {MOST_FEED_BYTES // 2**30} GiB for feeds")
             with archive.open(members[key]) as file:
                 array = np.lib.format.read_array(file, allow_pickle=False)
+                file.read()  # Only at the end is the checksum compared.
         _require_fit(array, key, graph_input)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -34,6 +36,8 @@ def read_array(path: Path, key: str | None, graph_input: GraphInput) -> NDArray[
         EOFError,
         ValueError,
         RuntimeError,
+        SyntaxError,
+        TokenError,
         MemoryError,
         zipfile.BadZipFile,
         zlib.error,
@@ -45,7 +49,7 @@ def read_array(path: Path, key: str | None, graph_input: GraphInput) -> NDArray[
 def resized(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """`array`, cut or repeated along its axes, since a variant is checked at several points."""
     # Cut first, so that no step is larger than both the array and the result.
-    array = array[(..., *(slice(size) for size in shape))]
+    array = np.asarray(array[tuple(slice(size) for size in shape)])
     for axis, size in enumerate(shape):
         if size != array.shape[axis]:
             array = array.take(np.arange(size), axis, mode="wrap")

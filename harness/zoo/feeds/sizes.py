@@ -30,8 +30,8 @@ def completed(inputs: Sequence[GraphInput], point: Point, ranges: Ranges, prefer
                 size = preferred.get(dim) or _usual_size(each, axis, dim, has_past)
                 sizes[dim] = _clamped(size, dim, ranges)
     for dim in names:
-        if dim not in point and dim not in preferred and (size := _derived(dim, sizes)) is not None:
-            sizes[dim] = _clamped(size, dim, ranges)
+        if dim not in point and dim not in preferred and (derived := _derived(dim, sizes)) is not None:
+            sizes[dim] = _clamped(derived, dim, ranges)
     return {dim: sizes[dim] for dim in names}
 
 

@@ -31,7 +31,6 @@ _REARRANGING = {
 # These hand on the values of any input but Where's condition.
 _MERGING = {"Concat", "Where"}
 _ARITHMETIC = {
-    "Abs",
     "Add",
     "Clip",
     "CumSum",
@@ -102,8 +101,12 @@ def _onward(use: Use, model: ir.Model) -> Iterator[tuple[ir.Value, Use]]:
     elif node.op_type in _MERGING:
         if (node.op_type, position) != ("Where", 0):
             yield node.outputs[0], use
-    elif node.op_type in _ARITHMETIC:
+    elif node.op_type in _ARITHMETIC and not _is_square(node):
         yield node.outputs[0], replace(use, offset=_offset_after(use, model))
+
+
+def _is_square(node: ir.Node) -> bool:
+    return node.op_type == "Mul" and node.inputs[0] is node.inputs[1]
 
 
 def _returned_as(value: ir.Value, calls: Calls, model: ir.Model) -> Iterator[tuple[ir.Value, Calls]]:

@@ -1,23 +1,36 @@
 """Turning a zoo entry's source into a model file on this machine."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.zoo.cache.shelf import OnProgress
 from harness.zoo.lock import Pin
 from harness.zoo.schema import ModelEntry
-from harness.zoo.source_schema import Source
 from harness.zoo.sources.building import build
-from harness.zoo.sources.downloading import Fetched, download
-from harness.zoo.sources.shelf import OnProgress
+from harness.zoo.sources.downloading import download_root
 
-__all__ = ["Fetched", "fetch", "local_file"]
+
+@dataclass(frozen=True)
+class Fetched:
+    path: Path
+    pin: Pin | None  # None if nothing of it is downloaded.
 
 
 def fetch(
     entry: ModelEntry, zoo_folder: Path, pin: Pin | None, on_progress: OnProgress | None = None
 ) -> Fetched:
     """The entry's model, downloaded as `pin` says or, with no pin, as it is now."""
-    return _fetch(entry.source, zoo_folder, pin, on_progress)
+    *builders, root = entry.source.chain
+    if root.path:
+        path, pin = local_file(root.path, zoo_folder), None
+    elif root.builder:
+        path, pin = build(root, zoo_folder, None), None
+    else:
+        path, pin = download_root(entry.source, pin, on_progress)
+    for source in reversed(builders):
+        path = build(source, zoo_folder, path)
+    return Fetched(path, pin)
 
 
 def local_file(name: str, zoo_folder: Path) -> Path:
@@ -25,17 +38,3 @@ def local_file(name: str, zoo_folder: Path) -> Path:
     if not path.is_file():
         raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     return path
-
-
-def _fetch(
-    source: Source, zoo_folder: Path, pin: Pin | None, on_progress: OnProgress | None, is_base: bool = False
-) -> Fetched:
-    if source.path:
-        return Fetched(local_file(source.path, zoo_folder), None)
-    if not source.builder:
-        # A base may be a checkpoint rather than an ONNX file.
-        return download(source, pin, on_progress, is_model=not is_base or source.label.endswith(".onnx"))
-    if not source.base:
-        return Fetched(build(source, zoo_folder, None), None)
-    base = _fetch(source.base, zoo_folder, pin, on_progress, is_base=True)
-    return Fetched(build(source, zoo_folder, base.path), base.pin)

@@ -17,35 +17,35 @@ from harness.errors import InputError, describe
 from harness.graph.loading import external_files, load
 from harness.graph.saving import save
 from harness.zoo.builders import BUILDERS
+from harness.zoo.cache.recipes import identity, our_recipes
+from harness.zoo.cache.shelf import digest, file_hash, file_hashes, open_shelf
 from harness.zoo.source_schema import Source
-from harness.zoo.sources.shelf import digest, file_hash, file_hashes, open_shelf
 
 _MODEL = "model.onnx"
 
 
 def build(source: Source, zoo_folder: Path, base: Path | None) -> Path:
     zoo_folder = zoo_folder.absolute()
-    recipe = _recipe(source, zoo_folder, base)
-    with open_shelf("built", source.builder, source.args, source.label) as shelf:
-        if recipe and (found := shelf.recall(recipe)):
+    ours = BUILDERS.get(source.builder or "")
+    recipes = []  # A user's builder may read anything, so by default nothing identifies its result.
+    if ours or source.cache:
+        base_hashes = _base_hashes(source.base, base) if source.base and base else None
+        recipes = our_recipes(ours, base_hashes) if ours else [digest(_code(source, zoo_folder), base_hashes)]
+    with open_shelf("built", *identity(source)) as shelf:
+        if recipes and (found := shelf.recall(recipes[0])):
             return found[0] / _MODEL
+        if ours and ours.versions() is None:
+            raise InputError(f"the builder {source.builder} needs torch: install harness's `export` extra")
         with shelf.drafting() as draft, contextlib.chdir(zoo_folder):
             save(_call(source, zoo_folder, base), draft / _MODEL)
             folder = shelf.keep(draft, file_hashes(draft))
-        if recipe:
+        for recipe in recipes:
             shelf.remember(recipe, folder)
         return folder / _MODEL
 
 
-def _recipe(source: Source, zoo_folder: Path, base: Path | None) -> str | None:
-    """A digest of all, besides its arguments, that decides the result. None if that is not known."""
-    if source.builder in BUILDERS:
-        code = BUILDERS[source.builder].fingerprint()
-    elif source.cache:
-        code = [file_hash(Path(inspect.getfile(inspect.unwrap(_function(source, zoo_folder)))))]
-    else:
-        return None  # A user's builder may read anything.
-    return digest(code, _base_hashes(source.base, base) if source.base and base else None)
+def _code(source: Source, zoo_folder: Path) -> str:
+    return file_hash(Path(inspect.getfile(inspect.unwrap(_function(source, zoo_folder)))))
 
 
 def _base_hashes(source: Source, path: Path) -> object:
@@ -59,12 +59,14 @@ def _base_hashes(source: Source, path: Path) -> object:
 
 def _function(source: Source, zoo_folder: Path) -> Callable[..., Any]:
     name = source.builder or ""
+    function: Callable[..., Any]
     if name in BUILDERS:
-        return validate_call(pkgutil.resolve_name(BUILDERS[name].target))
+        function = pkgutil.resolve_name(BUILDERS[name].target)
+        return validate_call(function)
     if str(zoo_folder) not in sys.path:
         sys.path.insert(0, str(zoo_folder))
     try:
-        function: Callable[..., Any] = pkgutil.resolve_name(name)
+        function = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"cannot import the builder {name}: {describe(error)}") from error
     return function
@@ -74,6 +76,8 @@ def _call(source: Source, zoo_folder: Path, base: Path | None) -> ir.Model:
     try:
         made = _function(source, zoo_folder)(*([base] if base else []), **source.args)
     except ValidationError as error:
+        if source.builder not in BUILDERS:
+            raise
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         raise InputError(

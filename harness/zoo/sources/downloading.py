@@ -10,22 +10,20 @@ from google.protobuf.message import DecodeError
 
 from harness.errors import InputError
 from harness.graph.loading import external_files, load
+from harness.zoo.cache.shelf import OnProgress, Shelf, file_hashes, open_shelf
 from harness.zoo.lock import Pin
 from harness.zoo.source_schema import Source, require_inside
-from harness.zoo.sources.shelf import OnProgress, Shelf, file_hashes, open_shelf
 
 
-@dataclass(frozen=True)
-class Fetched:
-    path: Path
-    pin: Pin | None  # None if nothing was downloaded, now or earlier.
-
-
-def download(source: Source, pin: Pin | None, on_progress: OnProgress | None, *, is_model: bool) -> Fetched:
-    with open_shelf("downloads", source.pin_key) as shelf:
-        if pin and (folder := shelf.holding(pin.sha256)):
-            return Fetched(folder / _main_name(source), pin)
-        return _Download(source, shelf, on_progress or (lambda done, total: None), is_model).run(pin)
+def download_root(source: Source, pin: Pin | None, on_progress: OnProgress | None) -> tuple[Path, Pin]:
+    """The file at the root of the source's chain of bases, as `pin` says or else as it is now."""
+    root = source.chain[-1]
+    # A base may be a checkpoint rather than an ONNX file.
+    is_model = root is source or root.label.endswith(".onnx")
+    with open_shelf("downloads", root.pin_key) as shelf:
+        if pin and _main_name(root) in pin.sha256 and (folder := shelf.holding(pin.sha256)):
+            return folder / _main_name(root), pin
+        return _Download(root, shelf, on_progress or (lambda done, total: None), is_model).run(pin)
 
 
 def download_once(source: Source) -> Path:
@@ -33,7 +31,7 @@ def download_once(source: Source) -> Path:
     with open_shelf("unpinned", source.pin_key) as shelf:
         if found := shelf.recall("first"):
             return found[0] / _main_name(source)
-        path = _Download(source, shelf, lambda done, total: None, is_model=False).run(None).path
+        path, _ = _Download(source, shelf, lambda done, total: None, is_model=False).run(None)
         shelf.remember("first", path.parent)
         return path
 
@@ -45,7 +43,7 @@ class _Download:
     on_progress: OnProgress
     is_model: bool
 
-    def run(self, pin: Pin | None) -> Fetched:
+    def run(self, pin: Pin | None) -> tuple[Path, Pin]:
         # Imported here, because a cached model needs no HTTP client.
         from harness.zoo.sources import remotes
 
@@ -58,10 +56,10 @@ class _Download:
                 pass  # The history may have been squashed; the same bytes from another commit will do.
         commit = remotes.hub_commit(self.source)
         if not pin and (found := self.shelf.recall(commit)):
-            return Fetched(found[0] / _main_name(self.source), Pin(revision=commit, sha256=found[1]))
+            return found[0] / _main_name(self.source), Pin(revision=commit, sha256=found[1])
         return self._at(commit, pin)
 
-    def _at(self, commit: str | None, pin: Pin | None) -> Fetched:
+    def _at(self, commit: str | None, pin: Pin | None) -> tuple[Path, Pin]:
         main = _main_name(self.source)
         with self.shelf.drafting() as draft:
             self._get(main, commit, draft)
@@ -80,7 +78,7 @@ class _Download:
             folder = self.shelf.keep(draft, hashes)
         if commit:
             self.shelf.remember(commit, folder)
-        return Fetched(folder / main, pin or Pin(revision=commit, sha256=hashes))
+        return folder / main, pin or Pin(revision=commit, sha256=hashes)
 
     def _get(self, name: str, commit: str | None, draft: Path) -> None:
         from harness.zoo.sources import remotes

@@ -12,12 +12,12 @@ from urllib.parse import quote, urlsplit
 import httpx2
 import huggingface_hub
 from huggingface_hub import errors
-from tqdm import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 
 from harness.errors import InputError, describe
+from harness.zoo.cache.shelf import OnProgress
 from harness.zoo.lock import COMMIT_PATTERN
 from harness.zoo.source_schema import Source
-from harness.zoo.sources.shelf import OnProgress
 
 PAUSES_BEFORE_RETRY = (1.0, 4.0)
 _SILENCE_SECONDS = 60
@@ -42,9 +42,11 @@ def hub_commit(source: Source) -> str:
 def from_hub(source: Source, commit: str, name: str, folder: Path, on_progress: OnProgress) -> None:
     """Download the file `name`, which is relative to the source's own file, into `folder`."""
 
-    class Progress(tqdm):  # type: ignore[misc]
+    class Progress(tqdm):
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"file": io.StringIO(), "disable": False})
+            # Xet storage opens a second bar, for the same file's compressed bytes.
+            is_second = str(options.get("name")).endswith(".transfer")
+            super().__init__(**options | {"file": io.StringIO(), "disable": is_second})
 
         def display(self, *_: Any, **__: Any) -> None:
             on_progress(int(self.n), int(self.total or 0))

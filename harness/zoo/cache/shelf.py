@@ -46,9 +46,11 @@ class Shelf:
             note.write_text(kept.name)
 
     def recall(self, alias: str) -> tuple[Path, dict[str, str]] | None:
-        note = self.folder / f"{digest(alias)}.alias"
-        name = note.read_bytes().decode("ascii", "replace") if note.is_file() else ""
-        return self._intact(name) if name.isalnum() else None
+        name = self._remembered(alias)
+        return self._intact(name) if name else None
+
+    def remembers(self, alias: str) -> bool:
+        return self._remembered(alias) is not None
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
@@ -69,6 +71,11 @@ class Shelf:
         self._drop_unused()
         return kept
 
+    def _remembered(self, alias: str) -> str | None:
+        note = self.folder / f"{digest(alias)}.alias"
+        name = note.read_bytes().decode("ascii", "replace") if note.is_file() else ""
+        return name if name.isalnum() and self.folder / name in self.folder.iterdir() else None
+
     def _intact(self, name: str) -> tuple[Path, dict[str, str]] | None:
         folder = self.folder / name
         hashes = file_hashes(folder)
@@ -83,10 +90,14 @@ class Shelf:
                 shutil.rmtree(folder)
 
 
+def shelf_of(kind: str, *identity: object) -> Shelf:
+    return Shelf(cache_folder() / kind / digest(*identity))
+
+
 @contextmanager
 def open_shelf(kind: str, *identity: object) -> Iterator[Shelf]:
     """One process at a time, so that two workers never download or build the same thing."""
-    folder = cache_folder() / kind / digest(*identity)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        yield Shelf(folder)
+    shelf = shelf_of(kind, *identity)
+    shelf.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(shelf.folder / "lock"):
+        yield shelf
