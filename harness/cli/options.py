@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from harness.errors import InputError
+from harness.store.folder import results_folder as results_folder
 
 DEFAULT_ZOO = Path("modelzoo.toml")
 
@@ -24,10 +25,6 @@ InputTexts = Annotated[
     list[str] | None,
     typer.Option("--input", metavar="NAME=DIM,DIM", help="Name or override an input's dims: x=batch,3,h,w."),
 ]
-
-
-def results_folder(results: Path | None, zoo: Path) -> Path:
-    return results or zoo.parent / "results"
 
 
 def parse_point(texts: list[str] | None) -> dict[str, int]:

@@ -26,4 +26,6 @@ def constant_tensor(value: ir.Value | None, model: ir.Model) -> ir.TensorProtoco
         return None
     if any(each.is_ref() or each.name == "sparse_value" for each in producer.attributes.values()):
         return None
+    if (stored := producer.attributes.get("value")) is not None:
+        return stored.as_tensor()  # get_const_tensor would rename it, and clones share their tensors.
     return ir.convenience.get_const_tensor(value)

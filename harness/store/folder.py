@@ -12,6 +12,10 @@ SCRATCH = "scratch"
 DAMAGED = "damaged"
 
 
+def results_folder(results: Path | None, zoo: Path) -> Path:
+    return results or zoo.parent / "results"
+
+
 def untracked(results: Path, name: str) -> Path:
     """A subfolder that git ignores, whatever the user's own .gitignore says."""
     folder = results / name

@@ -91,11 +91,11 @@ REWRITES = pl.Schema(
     }
 )
 
+PLAN_COLUMNS = ("tensor", "offset", "size", "first_step", "last_step")
 PLANS = pl.Schema(
     {
         **dict.fromkeys(("run", "model", "variant", "point"), _TEXT),
-        "tensor": pl.List(_TEXT),
-        **dict.fromkeys(("offset", "size", "first_step", "last_step"), pl.List(_WHOLE)),
+        **{name: pl.List(_TEXT if name == "tensor" else _WHOLE) for name in PLAN_COLUMNS},
     }
 )
 

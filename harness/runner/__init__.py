@@ -1,0 +1,1 @@
+"""A run: fetch, build and time a zoo, then store its tables."""

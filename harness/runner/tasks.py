@@ -1,0 +1,159 @@
+"""What a worker does: it lays out the files, and has child processes do anything that may go wrong."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.isolation.children import Child, ChildError, ForkServer, Limits
+from harness.passes.registry import BUILT_IN
+from harness.runner.depot import Depot
+from harness.runner.orders import Order
+from harness.runner.records import Analysed, Assessed, Checked, Failure, Made, Prepared, Stage, Timed
+from harness.runtime.settings import Settings
+from harness.store.provenance import this_machine
+from harness.store.status import TIMED, Status
+from harness.timing import Subject, Timer, TimerFailure
+from harness.zoo import Variant
+from harness.zoo.lock import Pin
+
+_server_lock = threading.Lock()
+_server: ForkServer | None = None
+
+
+def _step_server() -> ForkServer:
+    """One for each worker, kept between tasks. It ends when the worker does."""
+    global _server
+    with _server_lock:
+        if _server is None or not _server.alive:
+            _server = ForkServer("harness.runner.steps")
+        return _server
+
+
+def stop_step_server() -> None:
+    """End this process's children now, wherever they are."""
+    with _server_lock:
+        if _server:
+            _server.close()
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """A scratch folder, and the means to run steps in it."""
+
+    depot: Depot
+    order: Order
+    scratch: Path
+    user_folder: Path
+
+    def file(self, digest: str) -> Path:
+        return self.depot.checkout(digest, self.scratch)
+
+    def step(
+        self, stage: Stage, name: str, *arguments: Any, on_progress: Callable[..., None] | None = None
+    ) -> Any:
+        try:
+            with closing(Child(_step_server(), self.order.limits(this_machine().memory_bytes))) as child:
+                child.ask("enter", self.user_folder, self.scratch, self.order.operators)
+                return child.ask(name, self.order, *arguments, on_progress=on_progress)
+        except ChildError as error:
+            # Scratch paths differ from run to run, and mean nothing to the reader.
+            return Failure(error.status, stage, error.cause.replace(f"{self.scratch}/", ""))
+
+
+@contextmanager
+def _bench(depot: Depot, order: Order) -> Iterator[_Bench]:
+    with depot.scratch() as scratch:
+        yield _Bench(depot, order, scratch, depot.user_folder(scratch))
+
+
+def fetch(
+    depot: Depot, order: Order, pin: Pin | None, on_progress: Callable[..., None]
+) -> tuple[str, Pin | None] | Failure:
+    with _bench(depot, order) as bench:
+        fetched: tuple[str, Pin | None] | Failure
+        fetched = bench.step("fetch", "fetch", pin, depot.artifacts, on_progress=on_progress)
+        return fetched
+
+
+def prepare(depot: Depot, order: Order, source: str, points: list[dict[str, int]]) -> Prepared | Failure:
+    with _bench(depot, order) as bench:
+        prepared: Prepared | Failure
+        prepared = bench.step("prepare", "prepare", bench.file(source), source, points, depot.artifacts)
+    if isinstance(prepared, Prepared):
+        for digest in {prepared.made.artifact, *prepared.feeds} - {source}:
+            depot.publish(digest)
+    return prepared
+
+
+def make(
+    depot: Depot, order: Order, variant: Variant, original: str, point: dict[str, int]
+) -> Made | Failure:
+    _step_server().preload([f"harness.passes.{name}" for name in variant.passes if name in BUILT_IN])
+    with _bench(depot, order) as bench:
+        made: Made | Failure = bench.step(
+            "pass", "make", variant, bench.file(original), point, depot.artifacts
+        )
+    if isinstance(made, Made):
+        depot.publish(made.artifact)
+    return made
+
+
+def assess(
+    depot: Depot,
+    order: Order,
+    variant: Variant,
+    made: Made,
+    original: str,
+    points: list[dict[str, int]],
+    feeds: str,
+) -> Assessed | Failure:
+    with _bench(depot, order) as bench:
+        reference = bench.file(original)
+        path = reference if made.artifact == original else bench.file(made.artifact)
+        checks: list[Checked] | Failure
+        checks = bench.step(
+            "check", "check", variant, made, reference, None if path == reference else path, points
+        )
+        if isinstance(checks, Failure):
+            return checks
+        runs = any(each.status in TIMED for each in checks)
+        analyses = bench.step("analyse", "analyse", path, points, bench.file(feeds) if runs else None)
+    if isinstance(analyses, Failure):
+        # The variant can still be timed.
+        analyses = [Analysed(note=f"not analysed: {analyses.cause}")] * len(points)
+    return Assessed(checks, analyses)
+
+
+@cache
+def _timer(limits: Limits) -> Timer:
+    """Kept between tasks, as the step server is."""
+    return Timer(limits.seconds, limits.memory_bytes)
+
+
+def time(
+    depot: Depot,
+    order: Order,
+    artifacts: Sequence[str],
+    feeds: str,
+    settings: Settings,
+    seconds: float,
+    run: str,
+) -> Timed | Failure:
+    """Time one artifact alone, or an original and its variant in pairs."""
+    timer = _timer(order.limits(this_machine().memory_bytes))
+    with depot.scratch() as scratch:
+        feeds_file = depot.checkout(feeds, scratch)
+        subjects = [Subject(depot.checkout(digest, scratch), feeds_file, settings) for digest in artifacts]
+        try:
+            if len(subjects) == 1:
+                return Timed(run, os.nice(0), timer.alone(subjects[0], seconds))
+            pair = timer.speedup(subjects[0], subjects[1], seconds)
+        except TimerFailure as failure:
+            whose = "its original: " if len(subjects) > 1 and failure.side == "a" else ""
+            return Failure(Status(failure.status), "time", whose + failure.cause.replace(f"{scratch}/", ""))
+    return Timed(run, os.nice(0), pair.b, (pair.ratio, pair.low, pair.high), pair.pairs, pair.a)
