@@ -42,6 +42,7 @@ def load_zoo(path: str | os.PathLike[str]) -> Zoo:
     for name, entry in models.items():
         with blaming(path, "models", name, "source"):
             models[name] = entry.changed(source=_resolved(entry.source, models))
+    _check_families(written.models, path)
     return Zoo(path, written.operators, variants, models)
 
 
@@ -56,19 +57,30 @@ def _check_variants(table: ModelTable, variants: Mapping[str, Variant], path: Pa
                 require_choice(pass_name, variant.passes, "pass in `options`")
 
 
+def _check_families(tables: Mapping[str, ModelTable], path: Path) -> None:
+    """A family spelt in two ways would quietly leave models out of `--family`."""
+    spellings: dict[str, str] = {}
+    for name, table in tables.items():
+        if (
+            table.family
+            and (first := spellings.setdefault(table.family.strip(" .").lower(), table.family))
+            != table.family
+        ):
+            with blaming(path, "models", name, "family"):
+                raise ValueError(f"{table.family!r} is spelt {first!r} above")
+
+
 def _expanded(name: str, table: ModelTable) -> Iterator[ModelEntry]:
     if table.grid and not table.source.builder:
         raise ValueError("`grid` varies a builder's arguments, and this source is not a builder")
     if twice := table.grid.keys() & table.source.args.keys():
         raise ValueError(f"{min(twice)!r} is both in `args` and in `grid`")
     fields = {key: getattr(table, key) for key in ModelFields.model_fields}
+    entry = ModelEntry(name=name, family=table.family or name, **fields)
     for args in combinations(table.grid):
         source = table.source.changed(args=dict(sorted((table.source.args | args).items())))
-        yield ModelEntry(
-            name="-".join([name, *(_name_part(key, value) for key, value in args.items())]),
-            family=table.family or name,
-            **fields | {"source": source},
-        )
+        full_name = "-".join([name, *(_name_part(key, value) for key, value in args.items())])
+        yield entry.changed(name=full_name, source=source)
 
 
 def _name_part(key: str, value: Any) -> str:

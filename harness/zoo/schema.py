@@ -24,6 +24,7 @@ from harness.zoo.fields import (
 )
 from harness.zoo.source_schema import Source
 
+# Named again here, since the check imports onnxruntime.
 METRICS = ("relative_l2", "cosine", "top1")
 
 

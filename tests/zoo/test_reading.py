@@ -8,8 +8,9 @@ import pydantic_core
 import pytest
 
 from harness.errors import InputError
+from harness.passes.checking import measures
 from harness.runtime.settings import Settings
-from harness.zoo import Job, load_job, load_zoo, select
+from harness.zoo import Job, load_job, load_zoo, schema, select
 from harness.zoo.lock import Lock
 
 ROOT = Path(__file__).parents[2]
@@ -82,6 +83,7 @@ def test_selections_travel_between_processes(zoo_of):
         (MODEL + "dims = { b = [1, 4] }\npoints = [{ b = 5 }]", "models.m: b = 5 is outside its range"),
         (MODEL + "dims = { batch = [1, 4] }\npoints = [{ bach = 1 }]", "did you mean 'batch'"),
         (MODEL + 'points = [{ b = "1" }]', "models.m.points[0].b: should be a valid integer, not '1'"),
+        (MODEL + 'family = "a"\n[models.n]\nsource.path = "n"\nfamily = "A "', "'A ' is spelt 'a' above"),
         (MODEL + "gate = 2", "such as 0.02 for 2%"),
         (MODEL + "gate = nan", "models.m.gate"),
         (MODEL + "feeds.x = [0, 9]", "a range or a constant"),
@@ -223,6 +225,10 @@ def test_the_shipped_zoo_and_jobs():
     assert not any(each.entry.needs_export for each in jobs["quick"] + jobs["rnn-sweep"])
     lock = Lock(zoo)
     assert all(lock.pin(entry) for entry in zoo.models.values() if entry.source.pin_key)
+
+
+def test_the_metrics_are_those_of_the_check():
+    assert set(schema.METRICS) == set(measures.METRICS)
 
 
 def test_listing_a_zoo_loads_nothing_heavy():

@@ -219,7 +219,7 @@ def test_a_cached_build_follows_its_bases_external_data(zoo_of, tmp_path, own_bu
     ("source", "message"),
     [
         ('builder = "own_builders:forgetful"', "returned NoneType"),
-        ('builder = "own_builders:absent"', "cannot import the builder"),
+        ('builder = "own_builders:absent"', "has no 'absent'"),
         ('builder = "rnn", args.cell = "lsmt"', "cell = 'lsmt': Input should be 'lstm', 'gru' or 'rnn'"),
     ],
 )

@@ -5,7 +5,6 @@ import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ import onnx
 import onnx_ir as ir
 from pydantic import ValidationError, validate_call
 
-from harness.errors import InputError, describe
+from harness.errors import InputError
 from harness.graph.loading import external_files, load
 from harness.graph.saving import save
+from harness.passes.registry import import_object
 from harness.zoo.builders import BUILDERS
 from harness.zoo.cache.recipes import identity, our_recipes
 from harness.zoo.cache.shelf import digest, file_hash, file_hashes, open_shelf
@@ -57,19 +57,13 @@ def _base_hashes(source: Source, path: Path) -> object:
     return [file_hash(path.parent / name) for name in [path.name, *external_files(load(path))]]
 
 
-def _function(source: Source, zoo_folder: Path) -> Callable[..., Any]:
+def _function(source: Source, zoo_folder: Path) -> Any:
     name = source.builder or ""
-    function: Callable[..., Any]
     if name in BUILDERS:
-        function = pkgutil.resolve_name(BUILDERS[name].target)
-        return validate_call(function)
+        return validate_call(pkgutil.resolve_name(BUILDERS[name].target))
     if str(zoo_folder) not in sys.path:
         sys.path.insert(0, str(zoo_folder))
-    try:
-        function = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise InputError(f"cannot import the builder {name}: {describe(error)}") from error
-    return function
+    return import_object(name)
 
 
 def _call(source: Source, zoo_folder: Path, base: Path | None) -> ir.Model:

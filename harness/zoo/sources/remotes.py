@@ -46,7 +46,7 @@ def from_hub(source: Source, commit: str, name: str, folder: Path, on_progress: 
         def __init__(self, **options: Any) -> None:
             # Xet storage opens a second bar, for the same file's compressed bytes.
             is_second = str(options.get("name")).endswith(".transfer")
-            super().__init__(**options | {"file": io.StringIO(), "disable": is_second})
+            super().__init__(**options | {"file": io.StringIO(), "disable": is_second})  # type: ignore[no-untyped-call]
 
         def display(self, *_: Any, **__: Any) -> None:
             on_progress(int(self.n), int(self.total or 0))
