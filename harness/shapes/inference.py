@@ -120,7 +120,8 @@ class Inference:
         results = self.findings.results.setdefault((scope.guard, *scope.opsets.items()), {})
         local: Any = tensors.get
         for node in scope.graph:
-            rule = rules.get((node.domain, node.op_type), by_onnx)
+            op = node.domain, node.op_type
+            rule = rules.get(op, by_onnx)
             attributes = scope.attributes(node) if node.attributes.data else {}
             outputs = node.outputs
             if rule is constant and "value" in attributes:
@@ -130,7 +131,7 @@ class Inference:
             if None in inputs:
                 inputs = tuple(_captured(scope, node, value) for value in node.inputs)
             # The layers of a network repeat, so most nodes have been seen before.
-            key = (rule, node.op_type, inputs, len(outputs), *attributes.items())
+            key = (op, inputs, len(outputs), *attributes.items())
             try:
                 found = results.get(key)
             except TypeError:  # An attribute that cannot be hashed.

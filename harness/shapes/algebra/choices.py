@@ -55,6 +55,10 @@ def _options(op: str, dim: Dim) -> list[Dim]:
     for part, slope, rest in _lines(dim):
         if part.op == (op if slope > 0 else _OPPOSITE[op]):
             return [slope * option + rest for option in part.args]
+        if part.op == "floor_divide" and slope > 0 and isinstance(divisor := part.args[1], int):
+            inner = _options(op, part.args[0]) if part.depth <= _DEEPEST_REWRITE else []
+            if len(inner) > 1:
+                return [slope * (option // divisor) + rest for option in inner]
     return [dim]
 
 

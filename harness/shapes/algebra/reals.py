@@ -40,6 +40,7 @@ ROUNDINGS: dict[str, Callable[..., Any]] = {
     "trunc": np.trunc,
     "round": np.rint,
 }
+_NEUTRAL = {"real_add": 0, "real_subtract": 0, "real_multiply": 1, "real_divide": 1}
 _DIVISIONS = {"floor": floor_divide, "ceil": ceil_divide, "trunc": truncating_divide}
 
 
@@ -56,11 +57,14 @@ def is_fractional(value: Real) -> bool:
 
 
 def apply(op: str, bits: int, *operands: Real) -> Real:
+    """`op` on operands that the type of `bits` holds exactly, unless it is the cast that makes them so."""
     if not any(isinstance(each, Expr) for each in operands):
         return float(_compute(op, bits, *operands))
     first = operands[0]
     is_whole = op == "real_cast" and not is_fractional(first)
     if is_whole and isinstance(first, Expr) and max(-first.low, first.high) <= _EXACT_UP_TO[bits]:
+        return first
+    if operands[1:] == (_NEUTRAL.get(op),) and isinstance(first, Expr):
         return first
     args = (bits, *(each if isinstance(each, Expr) else float(each) for each in operands))
     return intern(op, args, *_bounds(op, bits, operands))

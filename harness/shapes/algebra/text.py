@@ -21,7 +21,7 @@ def formula(expr: Expr) -> str:
 def _write(part: Expr, texts: dict[Any, str]) -> str:
     if part.op == "symbol":
         name: str = part.args[0]
-        return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+        return name if name.replace(".", "_").replace("#", "_").isidentifier() else f"`{name}`"
     if part.op == "sum":
         return _sum(part.terms, texts)
     if part.op in _COMPARISONS:

@@ -43,7 +43,7 @@ def _scaled(call: Call, dim: Dim, scale: Real) -> Dim:
 
 def _keeping_aspect(call: Call, dims: Sequence[Dim], sizes: Sequence[Dim]) -> list[Dim]:
     pick = "real_min" if call.attribute("keep_aspect_ratio_policy") == "not_larger" else "real_max"
-    ratios = [reals.apply("real_divide", 32, size, dim) for dim, size in zip(dims, sizes, strict=True)]
+    ratios = [reals.apply("real_divide", 32, _single(size), _single(dim)) for dim, size in zip(dims, sizes, strict=True)]
     scale = reduce(partial(reals.apply, pick, 32), ratios)
     scaled = [reals.apply("real_multiply", 32, scale, _single(dim)) for dim in dims]
     return [reals.to_integer("floor", reals.apply("real_add", 64, each, 0.5)) for each in scaled]

@@ -133,7 +133,7 @@ def _pooled(call: Call, window: Window) -> Dim:
     # onnxruntime rounds toward zero, so a window that overhangs by less than a stride still counts.
     _demand_fit(call, window, overhang=stride - 1)
     if not call.attribute("ceil_mode"):
-        return maximum(window.room // stride, 0) + 1
+        return maximum(window.room // stride + 1, 1)
     # No window may start in the padding at the end.
     return minimum(ceil_divide(window.room, stride) + 1, ceil_divide(window.size + window.before, stride))
 
