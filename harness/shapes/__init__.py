@@ -9,6 +9,7 @@
     engine.evaluate(dim, point)   an int, or None if the dim is unknown; checks nothing
     engine.check(point)           the complete point, or InputError if it is out of range or breaks a demand
     engine.values_at(name, point) a small tensor's contents as an array, or None
+    engine.case(point)            itself or, if a rank depends on the point, the engine that knows it there
     engine.ranges, .demands, .unknowns, .blockers, .model, .root (a Scope), .save(path)
 
 A `Tensor` has `.dtype` (None if unknown), `.dims` (None if the rank is unknown), `.size` and, if it is small
@@ -28,9 +29,10 @@ Dims that change from trip to trip are written in the symbol `scope.iteration`.
 """
 
 from harness.shapes.algebra import Dim, Expr
+from harness.shapes.building import shape_engine
 from harness.shapes.call import Call, ShapeError
 from harness.shapes.custom import Cost, custom_cost, operator
-from harness.shapes.engine import Engine, shape_engine
+from harness.shapes.engine import Engine
 from harness.shapes.engine_file import load_engine
 from harness.shapes.scope import Scope
 from harness.shapes.tensor import Tensor

@@ -154,6 +154,15 @@ class Call:
                 condition, Demand(condition, self.label, by_model)
             )
 
+    def decided(self, condition: Dim) -> Dim:
+        """`condition`, or its value if this pass is for the points on one side of it."""
+        return self.scope.inference.decided.get(condition, condition)
+
+    def ask_to_decide(self, condition: Expr) -> None:
+        """A rank depends on `condition`: ask for a pass for each side of it."""
+        if condition.known:
+            self.scope.inference.findings.undecided.append(Demand(condition, self.label))
+
     def assume_within(self, dim: Dim, limit: int) -> bool:
         """Take `dim` to be at most `limit` in size, and refuse the points where it is not.
 

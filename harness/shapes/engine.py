@@ -4,23 +4,28 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike, NDArray
 
-from harness.errors import InputError, suggest
-from harness.graph.inputs import DEFAULT_RANGE, InputShapes, Point, Ranges, free_dims, graph_inputs
-from harness.shapes.algebra import Dim, Program, evaluate, is_known
-from harness.shapes.call import LARGEST_DIM
-from harness.shapes.demands import describe_demands, narrowed, refusal
+from harness.errors import InputError
+from harness.graph.inputs import Point
+from harness.shapes.algebra import Dim, Expr, Program, evaluate, is_known
+from harness.shapes.demands import describe_demands, refusal
 from harness.shapes.findings import Blocker, Demand, Unknown
-from harness.shapes.inference import Inference
-from harness.shapes.limits import check_structure
 from harness.shapes.scope import Scope
 from harness.shapes.table import Shape, ShapeTable
 from harness.shapes.tensor import UNKNOWN, Tensor
+
+
+class Fork(NamedTuple):
+    """The engines for either side of a condition that decides a rank."""
+
+    condition: Expr
+    then: "Engine"
+    otherwise: "Engine"
 
 
 class Engine:
@@ -38,6 +43,7 @@ class Engine:
         self.conditions = conditions
         self.unknowns = unknowns
         self.blockers = blockers
+        self.fork: Fork | None = None
         self._root = root
 
     @property
@@ -73,12 +79,23 @@ class Engine:
 
     def at(self, point: Point | None = None) -> dict[str, Shape]:
         """Every tensor's shape. An unknown dim is None, and so is a shape of unknown rank."""
-        return self._table.shapes(self._evaluated(self._in_range(point or {})))
+        sizes = self._in_range(point or {})
+        case = self._case(sizes)
+        return case._table.shapes(case._evaluated(sizes))
+
+    def case(self, point: Point | None = None) -> "Engine":
+        """The engine whose formulas hold at `point`: this one, unless a rank depends on the point."""
+        return self._case(self._in_range(point or {}))
+
+    def _case(self, sizes: dict[str, int]) -> "Engine":
+        if self.fork is None:
+            return self
+        return (self.fork.then if evaluate(self.fork.condition, sizes) else self.fork.otherwise)._case(sizes)
 
     def check(self, point: Point | None = None) -> dict[str, int]:
         """The point with a size for every dim, unless the engine refuses it."""
         sizes = self._in_range(point or {})
-        self._evaluated(sizes)
+        self._case(sizes)._evaluated(sizes)
         return sizes
 
     def accepts(self, point: Point) -> bool:
@@ -123,14 +140,19 @@ class Engine:
             name: np.broadcast_to(arrays.get(name, low), grid).astype(np.int64).ravel()
             for name, (low, _) in self.ranges.items()
         }
-        return self._table.sweep(sizes, grid, self._evaluated)
+        case = self
+        if self.fork is not None:
+            each_point = (dict(zip(sizes, row, strict=True)) for row in zip(*sizes.values(), strict=True))
+            cases = {self._case(self.check(point)) for point in each_point}
+            case = cases.pop() if len(cases) == 1 else self
+        return case._table.sweep(sizes, grid, case._evaluated)
 
     def evaluate(self, dim: Dim, point: Point) -> int | None:
         return evaluate(dim, point)
 
     def values_at(self, name: str, point: Point | None = None) -> NDArray[Any] | None:
         """The contents of a small tensor that the sizes of the inputs decide."""
-        tensor = self.tensors[name]
+        tensor = self.case(point).tensors[name]
         if tensor.values is None or tensor.dtype is None or not all(map(is_known, tensor.values)):
             return None
         program = Program(tensor.values)
@@ -142,44 +164,6 @@ class Engine:
         from harness.shapes.engine_file import save_engine  # It builds on this module.
 
         save_engine(self, path)
-
-
-def shape_engine(model: ir.Model, ranges: Ranges | None = None, inputs: InputShapes | None = None) -> Engine:
-    """Infer every shape. `ranges` are inclusive; `inputs` names or overrides the inputs' dims."""
-    check_structure(model)
-    given = graph_inputs(model, inputs)
-    declared = _complete(ranges or {}, free_dims(given))
-    inference = Inference(model, declared)
-    root = inference.run(given)
-    demands = inference.findings.demands
-    # Knowing that an image is large enough for its windows rules out the cases of empty and negative dims.
-    if tighter := narrowed(list(demands.values()), declared):
-        inference = Inference(model, declared | {name: limits for name, (limits, _) in tighter.items()})
-        root = inference.run(given)
-        demands = {demand.condition: demand for _, demand in tighter.values()} | inference.findings.demands
-    tensors = {name: tensor for value, tensor in root.tensors.items() if (name := value.name)}
-    checkable = [demand for demand in demands.values() if demand.condition.known]
-    return Engine(
-        tensors, declared, checkable, inference.findings.unknowns, inference.findings.blockers, root
-    )
-
-
-def _complete(ranges: Ranges, dims: list[str]) -> dict[str, tuple[int, int]]:
-    unranged = [dim for dim in dims if dim not in ranges]
-    complete = dict.fromkeys(dims, DEFAULT_RANGE)
-    for name, limits in ranges.items():
-        if name not in complete and unranged:
-            raise InputError(f"the model has no dim {name!r}; {suggest(name, unranged)}")
-        pair = (
-            isinstance(limits, Sequence) and len(limits) == 2 and all(isinstance(x, Integral) for x in limits)
-        )
-        if not pair or not 0 <= limits[0] <= limits[1] <= LARGEST_DIM:
-            raise InputError(
-                f"the range of {name!r} must be (low, high) with 0 <= low <= high, not {limits!r}"
-            )
-        if name in complete:
-            complete[name] = int(limits[0]), int(limits[1])
-    return complete
 
 
 def _whole_number(name: str, size: object, strangers: list[str]) -> int:

@@ -13,7 +13,7 @@ from harness.errors import InputError, describe
 from harness.files import replacing
 from harness.shapes.algebra import Expr, Program, symbol
 from harness.shapes.algebra.program import ON_DIMS, run
-from harness.shapes.engine import Engine
+from harness.shapes.engine import Engine, Fork
 from harness.shapes.findings import Blocker, Demand, Unknown
 from harness.shapes.tensor import Tensor, small_size
 
@@ -23,19 +23,26 @@ _HEADER = re.compile(rf"{_NAME} (\d{{1,9}}) (\w+)\r?\n".encode())
 
 
 def save_engine(engine: Engine, path: str | os.PathLike[str]) -> None:
-    tensors = engine.tensors
+    body = json.dumps(_document(engine), separators=(",", ":")).encode()
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(f"{_NAME} {VERSION} {hashlib.sha256(body).hexdigest()}\n".encode() + body)
+
+
+def _document(engine: Engine) -> dict[str, Any]:
+    tensors, fork = engine.tensors, engine.fork
     program = Program(
         [
             *(each for tensor in tensors.values() for each in (*(tensor.dims or ()), *(tensor.values or ()))),
             *(demand.condition for demand in engine.conditions),
             *(unknown.at_most for unknown in engine.unknowns.values()),
+            fork and fork.condition,
         ]
     )
 
     def slots(items: tuple[Any, ...] | None) -> list[int] | None:
         return None if items is None else [program.slot(each) for each in items]
 
-    document = {
+    return {
         "ranges": engine.ranges,
         "symbols": [each.args for each in program.symbols],
         "constants": program.constants,
@@ -46,10 +53,8 @@ def save_engine(engine: Engine, path: str | os.PathLike[str]) -> None:
         "demands": [[program.slot(condition), *rest] for condition, *rest in engine.conditions],
         "unknowns": {name: [*rest, program.slot(most)] for name, (*rest, most) in engine.unknowns.items()},
         "blockers": engine.blockers,
+        "fork": fork and [program.slot(fork.condition), _document(fork.then), _document(fork.otherwise)],
     }
-    body = json.dumps(document, separators=(",", ":")).encode()
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(f"{_NAME} {VERSION} {hashlib.sha256(body).hexdigest()}\n".encode() + body)
 
 
 def load_engine(path: str | os.PathLike[str]) -> Engine:
@@ -93,7 +98,11 @@ def _engine(document: dict[str, Any]) -> Engine:
     blockers = [Blocker(*map(str, fields)) for fields in document["blockers"]]
     if not all(isinstance(demand.condition, Expr) or demand.condition == 1 for demand in demands):
         raise ValueError("a demand is not a condition")
-    return Engine(tensors, ranges, [each for each in demands if each.condition != 1], unknowns, blockers)
+    engine = Engine(tensors, ranges, [each for each in demands if each.condition != 1], unknowns, blockers)
+    if document["fork"] is not None:
+        slot, then, otherwise = document["fork"]
+        engine.fork = Fork(slots[slot], _engine(then), _engine(otherwise))
+    return engine
 
 
 def _tensor(slots: list[Any], dtype: int | None, dims: list[int] | None, values: list[int] | None) -> Tensor:

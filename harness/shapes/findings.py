@@ -38,5 +38,7 @@ class Findings:
     demands: dict[Expr, Demand] = field(default_factory=dict)
     unknowns: dict[str, Unknown] = field(default_factory=dict)
     blockers: list[Blocker] = field(default_factory=list)
+    # Conditions on the point that decide a rank.
+    undecided: list[Demand] = field(default_factory=list)
     # Outputs by operator, inputs and attributes, for each guard and opset. Their demands are recorded above.
     results: dict[Any, dict[Any, tuple[Tensor, ...]]] = field(default_factory=dict)

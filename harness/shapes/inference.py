@@ -24,9 +24,12 @@ from harness.shapes.tensor import UNKNOWN, Items, Tensor, from_constant
 
 
 class Inference:
-    def __init__(self, model: ir.Model, ranges: Mapping[str, tuple[int, int]]) -> None:
+    def __init__(
+        self, model: ir.Model, ranges: Mapping[str, tuple[int, int]], decided: Mapping[Dim, int]
+    ) -> None:
         self.model = model
         self.ranges = ranges
+        self.decided = decided
         self.findings = Findings()
         self.named_elements: dict[tuple[Scope, ir.Value | None], tuple[Dim, ...]] = {}
         self._sizes: dict[tuple[Scope, Hashable], Dim] = {}

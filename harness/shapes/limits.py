@@ -10,6 +10,8 @@ from harness.errors import InputError
 MOST_NESTING = 32
 # With every function call replaced by the function's nodes.
 MOST_NODES = 5_000_000
+# Conditions on the point that decide a rank. Each one costs two more passes over the graph.
+MOST_FORKS = 16
 # A loop whose shapes change is inferred several times, which multiplies when such loops are nested.
 _MOST_REVISITS = 200_000
 

@@ -59,7 +59,8 @@ def outcome(case, form):
         tensor = engine[value]
         if isinstance(real, list):
             each = tensor.sequence and tensor.sequence.each
-            pairs = [(x.dims, y.shape) for x, y in zip(each, real, strict=True)] if each else [(None, ())]
+            claims = [x.dims and [engine.evaluate(dim, point) for dim in x.dims] for x in each or ()]
+            pairs = list(zip(claims, map(np.shape, real), strict=True)) if each else [(None, ())]
         else:
             pairs = [] if real is None else [(shapes[value.name], np.shape(real))]
         if not all(agrees(*pair) for pair in pairs) or tensor.dtype not in (None, value.dtype):
@@ -73,5 +74,7 @@ def outcomes(cases, form):
     found = defaultdict(dict)
     for case in cases:
         status, detail = outcome(case, form)
-        found["data" if status in ("unknown", "resolved") and depends_on_data(case) else status][case.name] = detail
+        found["data" if status in ("unknown", "resolved") and depends_on_data(case) else status][
+            case.name
+        ] = detail
     return found

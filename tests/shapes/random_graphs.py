@@ -32,7 +32,9 @@ class Grower:
         x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["a", 2, "b", "c"])
         outputs = [onnx.ValueInfoProto(name=name) for node in self.nodes for name in node.output]
         graph = onnx.helper.make_graph(self.nodes, "random", [x], outputs, self.weights)
-        return onnx.helper.make_model(graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", self.opset)])
+        return onnx.helper.make_model(
+            graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", self.opset)]
+        )
 
     def runner(self):
         options = ort.SessionOptions()
@@ -84,7 +86,9 @@ class Grower:
             return self.op(rng.choice(["Div", "Mod"]), first, [rng.choice([2, 3, -2])])
         if kind == 1:
             real = self.op("Cast", first, to=1)
-            real = self.op(rng.choice(["Mul", "Div"]), real, np.float32([rng.choice([0.5, 0.7, 1.5, 3, 1.1])]))
+            real = self.op(
+                rng.choice(["Mul", "Div"]), real, np.float32([rng.choice([0.5, 0.7, 1.5, 3, 1.1])])
+            )
             return self.op("Cast", self.op(rng.choice(["Floor", "Ceil", "Round", "Identity"]), real), to=7)
         if kind == 2:
             test = self.op(rng.choice(["Less", "Equal", "GreaterOrEqual"]), first, [rng.randint(1, 8)])
@@ -107,9 +111,13 @@ class Grower:
 
 def slice_(g, x, shape):
     def bound():
-        return g.rng.choice([g.number, g.number, lambda: [g.rng.randint(-6, 6)], lambda: [g.rng.choice(ENDS)]])()
+        return g.rng.choice(
+            [g.number, g.number, lambda: [g.rng.randint(-6, 6)], lambda: [g.rng.choice(ENDS)]]
+        )()
 
-    return g.op("Slice", x, bound(), bound(), [g.rng.randrange(len(shape))], [g.rng.choice([1, 1, 2, 3, -1, -2])])
+    return g.op(
+        "Slice", x, bound(), bound(), [g.rng.randrange(len(shape))], [g.rng.choice([1, 1, 2, 3, -1, -2])]
+    )
 
 
 def convolve(g, x, shape):
@@ -138,7 +146,8 @@ def resize(g, x, shape):
     if g.rng.random() < 0.4:
         policy = g.rng.choice(["stretch", "not_larger", "not_smaller"])
         sizes = g.op("Concat", g.op("Max", g.number(1), [1]), [7], axis=0)
-        return g.op("Resize", x, "", "", sizes, axes=[-2, -1], keep_aspect_ratio_policy=policy)
+        axes = [axis + g.rng.choice([0, len(shape), len(shape)]) for axis in (-2, -1)]
+        return g.op("Resize", x, "", "", sizes, axes=axes, keep_aspect_ratio_policy=policy)
     return g.op("Resize", x, "", np.float32([1, *g.rng.choices([0.5, 0.7, 1, 1.3, 2], k=len(shape) - 1)]))
 
 
@@ -185,7 +194,9 @@ def judge(seed, steps=8, points=12):
     if not grower.nodes:
         return
     run, rng = grower.runner(), grower.rng
-    engine = shape_engine(ir.from_proto(grower.proto()), dict.fromkeys(DIMS, (1, LARGEST)) if seed % 2 else None)
+    engine = shape_engine(
+        ir.from_proto(grower.proto()), dict.fromkeys(DIMS, (1, LARGEST)) if seed % 2 else None
+    )
     for _ in range(points):
         point = {dim: rng.choice([size, rng.randint(1, LARGEST)]) for dim, size in grower.point.items()}
         try:

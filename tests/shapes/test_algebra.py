@@ -40,7 +40,9 @@ def random_dim(rng, depth):
     """A dim, and its values at all points as numpy works them out."""
     if depth == 0:
         name, number = rng.choice([*RANGES, None]), rng.randint(-4, 8)
-        return (a.symbol(name, *RANGES[name]), COLUMNS[name]) if name else (number, np.full(len(POINTS), number))
+        return (
+            (a.symbol(name, *RANGES[name]), COLUMNS[name]) if name else (number, np.full(len(POINTS), number))
+        )
     (p, ps), (q, qs) = random_dim(rng, depth - 1), random_dim(rng, rng.randrange(depth))
     kind = rng.random()
     if kind < 0.15:

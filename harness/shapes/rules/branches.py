@@ -14,7 +14,9 @@ from harness.shapes.tensor import Tensor, describe_dims
 @rule("If")
 def if_(call: Call) -> Sequence[Tensor]:
     known = call.input(0).values
-    condition = known[0] if known else call.scope.inference.size_for(call, call.node.inputs[0], 1)
+    condition = (
+        call.decided(known[0]) if known else call.scope.inference.size_for(call, call.node.inputs[0], 1)
+    )
     branches: list[Scope] = []
     failures: list[int] = []
     for index, (name, guard) in enumerate((("then_branch", condition), ("else_branch", negate(condition)))):
@@ -54,6 +56,7 @@ def _merged(call: Call, index: int, condition: Dim, then: Tensor, otherwise: Ten
     if then.dims is None or otherwise.dims is None:
         return Tensor(dtype)
     if len(then.dims) != len(otherwise.dims):
+        call.ask_to_decide(condition)
         shapes = f"{describe_dims(then.dims)} or {describe_dims(otherwise.dims)}"
         call.scope.inference.block(call, f"output {index} is {shapes}, so its rank depends on the branch")
         return Tensor(dtype)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from harness.shapes.algebra import Dim, bounds, choice, either, equal, maximum, provably_at_most
+from harness.shapes.algebra import Dim, Expr, bounds, choice, either, equal, maximum, provably_at_most
 from harness.shapes.call import Call
 from harness.shapes.tensor import Dims
 
@@ -24,9 +24,10 @@ def broadcast_dim(call: Call, a: Dim, b: Dim) -> Dim:
         return a
     if a == 1:
         return b
+    for result, operand in ((a, b), (b, a)):
+        if _was_broadcast_from(result, operand):
+            return result
     a_is_one, b_is_one = equal(a, 1), equal(b, 1)
-    if a_is_one == 0 and b_is_one == 0:
-        return call.same(a, b, "broadcast dims")
     if a_is_one == b_is_one:
         return call.same(a, b, "broadcast dims")
     call.record(either(equal(a, b), _stretches(a, b), _stretches(b, a)))
@@ -35,6 +36,13 @@ def broadcast_dim(call: Call, a: Dim, b: Dim) -> Dim:
     if bounds(a)[0] >= 1 and bounds(b)[0] >= 1:
         return maximum(a, b)
     return choice(a_is_one, b, a)  # 1 against 0 gives 0.
+
+
+def _was_broadcast_from(result: Dim, operand: Dim) -> bool:
+    """Meeting the same dim again, layer after layer, changes nothing."""
+    if not isinstance(result, Expr) or result.op != "choice":
+        return False
+    return operand in result.args[1:] and result.args[0] == equal(result.args[2], 1)
 
 
 def _stretches(a: Dim, b: Dim) -> Dim:

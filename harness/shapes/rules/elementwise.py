@@ -48,6 +48,11 @@ def binary(call: Call) -> Tensor:
     return Tensor(dtype, dims, _values(call, dtype, dims), _shifted_span(call) if dtype == INT64 else None)
 
 
+@rule("GeGLU SwiGLU")
+def gated(call: Call) -> Tensor:
+    return call.like(0, _broadcast_all(call))
+
+
 @rule("Pow")
 def power(call: Call) -> Tensor:
     dtype, dims = call.input(0).dtype, _broadcast_all(call)

@@ -145,9 +145,12 @@ def squeeze(call: Call) -> Tensor:
         for axis in axes:
             call.require(equal(dims[axis], 1), "axis {} has size {}, not 1", axis, dims[axis])
     else:
-        if doubtful := [dim for dim in dims if isinstance(equal(dim, 1), Expr)]:
-            raise BlockedError(f"it has no axes, so the rank depends on whether {doubtful[0]} is 1")
-        axes = {axis for axis, dim in enumerate(dims) if equal(dim, 1) == 1}
+        are_one = [call.decided(equal(dim, 1)) for dim in dims]
+        for dim, is_one in zip(dims, are_one, strict=True):
+            if isinstance(is_one, Expr):
+                call.ask_to_decide(is_one)
+                raise BlockedError(f"it has no axes, so the rank depends on whether {dim} is 1")
+        axes = {axis for axis, is_one in enumerate(are_one) if is_one}
     return _reshaped(call.input(0), [dim for axis, dim in enumerate(dims) if axis not in axes])
 
 

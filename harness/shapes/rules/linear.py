@@ -59,11 +59,16 @@ def packed_matmul(call: Call) -> Tensor:
 
 
 def _gemm_dims(call: Call, second: int, bias: int) -> Dims:
-    a, b = call.dims(0), call.dims(second, 2)
-    a = (1, *a) if len(a) == 1 else call.dims(0, 2)  # onnxruntime takes a vector as a row.
-    dims = _product_dims(
-        call, a[::-1] if call.attribute("transA") else a, b[::-1] if call.attribute("transB") else b
-    )
+    b = call.dims(second, 2)
+    if not call.node.domain and call.opset >= 29:
+        a = call.dims(0)
+    elif len(given := call.input(0).dims or ()) == 1:  # onnxruntime takes a vector as a row.
+        a = (1, *given)
+    else:
+        a = call.dims(0, 2)
+    if call.attribute("transA"):
+        a = (*a[:-2], *a[-2:][::-1])
+    dims = _product_dims(call, a, b[::-1] if call.attribute("transB") else b)
     if call.has(bias):
         broadcast_onto(call, call.input(bias).dims, dims)
     return dims

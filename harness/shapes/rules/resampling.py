@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import compress
 
 from harness.shapes.algebra import Dim, ceil_divide, reals
 from harness.shapes.algebra.reals import Real
@@ -42,11 +43,19 @@ def _scaled(call: Call, dim: Dim, scale: Real) -> Dim:
 
 
 def _keeping_aspect(call: Call, dims: Sequence[Dim], sizes: Sequence[Dim]) -> list[Dim]:
+    # onnxruntime leaves alone an axis that is counted from the end.
+    counted = [axis >= 0 for axis in call.attribute("axes") or range(len(dims))]
+    if not any(counted):
+        return list(dims)
     pick = "real_min" if call.attribute("keep_aspect_ratio_policy") == "not_larger" else "real_max"
-    ratios = [reals.apply("real_divide", 32, _single(size), _single(dim)) for dim, size in zip(dims, sizes, strict=True)]
-    scale = reduce(partial(reals.apply, pick, 32), ratios)
+    ratios = [
+        reals.apply("real_divide", 32, _single(size), _single(dim))
+        for dim, size in zip(dims, sizes, strict=True)
+    ]
+    scale = reduce(partial(reals.apply, pick, 32), compress(ratios, counted))
     scaled = [reals.apply("real_multiply", 32, scale, _single(dim)) for dim in dims]
-    return [reals.to_integer("floor", reals.apply("real_add", 64, each, 0.5)) for each in scaled]
+    rounded = [reals.to_integer("floor", reals.apply("real_add", 64, each, 0.5)) for each in scaled]
+    return [new if is_counted else old for new, old, is_counted in zip(rounded, dims, counted, strict=True)]
 
 
 @rule("CenterCropPad")
