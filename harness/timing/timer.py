@@ -90,7 +90,7 @@ class Timer:
             self._servers.popitem()[1].close()
 
     def pairs(self, a: Subject, b: Subject, seconds_a_pair: float | None = None) -> Iterator[Pair]:
-        """Replicates without end. Each runs for about `seconds_a_pair`, or else for as long as it loaded."""
+        """Replicates without end. Each runs for `seconds_a_pair`, or else half as long as it loaded."""
         orders: list[dict[Side, Subject]] = [{"a": a, "b": b}, {"b": b, "a": a}]
         self._random.shuffle(orders)
         for subjects in itertools.cycle(orders):
@@ -141,7 +141,7 @@ class Timer:
             rough = {side: process.ask("turn", 1, 1, cpu_clock) for side, process in processes.items()}
             turns = _turns(rough)
             round_seconds = sum(rough[side] * sum(turns[side]) for side in subjects)
-            seconds = seconds or max(_PAIR_SECONDS, sum(load for _, load in opened.values()))
+            seconds = seconds or max(_PAIR_SECONDS, sum(load for _, load in opened.values()) / 2)
             rounds = min(max(int(seconds / round_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
             timings = {side: Timings(load_ms=[1000 * load]) for side, (_, load) in opened.items()}
             for side in self._order(list(subjects), rounds):
