@@ -47,8 +47,6 @@ def _acceptance(match: Matched, run: str, reason: str) -> Acceptance:
     content = {name: head[name] for name in ("status", "artifact", "feeds", "onnxruntime")} if head else {}
     figures = {}
     if head and base and head["artifact"] == base["artifact"]:
-        figures = {
-            each.figure: float(each.head) for each in figure_changes(base, head) if each.head is not None
-        }
+        figures = {each.figure: each.head for each in figure_changes(base, head) if each.head is not None}
     fields = {**match.key._asdict(), "status": REMOVED, **content}
     return Acceptance(**fields, figures=figures, since=run, reason=reason.strip())

@@ -41,10 +41,12 @@ def figure_change(figure: Figure, base: float | None, head: float | None) -> Fig
     if base is None or base != base:  # Not known then, or NaN.
         return None
     if head is None or head != head:
-        return FigureChange(figure.name, base, None, worse=True)
+        return FigureChange(figure.name, float(base), None, worse=True)
     if head == base or abs(head - base) <= max(figure.relative * abs(base), figure.absolute):
         return None
-    return FigureChange(figure.name, base, head, worse=(head > base) == (figure.better == "lower"))
+    return FigureChange(
+        figure.name, float(base), float(head), worse=(head > base) == (figure.better == "lower")
+    )
 
 
 def causes(base: Row, head: Row, rewrites: tuple[Mapping[str, int], Mapping[str, int]]) -> list[str]:

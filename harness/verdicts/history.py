@@ -27,6 +27,7 @@ _CONTENT = {
 # Clocks of different nights differ by a few percent with nothing changed.
 _LEAST_CLOCKED_SHIFT = 0.05
 _SHORTEST_LEVEL = 2
+_SHORT_SERIES = 30
 _PENALTY = 6  # Times the variance and the log of the length. The median filter makes neighbours alike.
 _CHANGE_POINTS = pl.Schema(
     {
@@ -86,7 +87,8 @@ def history(
 def level_starts(values: Floats, fresh: npt.NDArray[np.bool_], least_shift: float) -> list[int]:
     """Where a positive series moves to a new level: PELT, on its logarithm less single spikes."""
     logs = np.log(values)
-    smooth = _without_spikes(logs)
+    # In a long series, two spikes will come close together by chance.
+    smooth = _without_spikes(logs, reach=2 if len(logs) > _SHORT_SERIES else 1)
     if len(logs) < 2 * _SHORTEST_LEVEL or np.ptp(smooth) < math.log1p(least_shift):
         return []
     from ruptures import KernelCPD
@@ -101,12 +103,12 @@ def level_starts(values: Floats, fresh: npt.NDArray[np.bool_], least_shift: floa
     return [start for start, shift in shifts if shift >= math.log1p(least_shift)]
 
 
-def _without_spikes(values: Floats) -> Floats:
-    """The median of each three. At the ends too, a level needs two points."""
-    if len(values) < 3:
+def _without_spikes(values: Floats, reach: int = 1) -> Floats:
+    """A running median, in which a level needs more than `reach` points. So it does at the ends."""
+    if len(values) <= 2 * reach:
         return np.full_like(values, values[0])
-    inner = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
-    return np.pad(inner, 1, mode="edge")
+    windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
+    return np.pad(np.sort(windows)[:, reach], reach, mode="edge")
 
 
 def _changes(series: pl.DataFrame, clocked: bool) -> list[dict[str, object]]:

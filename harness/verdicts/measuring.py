@@ -9,7 +9,7 @@ from harness.timing import Pair, Subject, Timer, Timings
 from harness.verdicts.statistics import DEFAULT_GATE, Latency, decide
 
 DEFAULT_SECONDS = 30.0
-_PAIRS_FOR_SLOW_MODELS = 24
+_PAIRS_FOR_SLOW_MODELS = 32
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def pretend_to_retime(self, base, head, cases, budget):
     errors = (sign * error for error in iter(lambda: rng.gauss(0, noise), None) for sign in (1, -1))
     truth = math.log(latency(head) / latency(base))
     decided = decide(
-        (truth + error for error in errors), head["gate"], cases, lambda n: n >= 8 * budget.factor
+        (truth + error for error in errors), head["gate"], cases, lambda n: n >= 16 * budget.factor
     )
     return Retimed(Measurement(decided, Timings([1.0]), Timings([1.0]), 0), None, None, [])
 

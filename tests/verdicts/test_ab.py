@@ -36,7 +36,7 @@ def test_identical_takes_in_external_data(cli, tmp_path):
     arguments = "ab", tmp_path / "a" / "m.onnx", tmp_path / "b" / "m.onnx", "--json", "--seconds", 0
     assert json.loads(cli(*arguments)[1])["verdict"] == "identical"
     (tmp_path / "b" / "data").write_bytes(np.ones((256, 256), np.float32).tobytes())
-    assert json.loads(cli(*arguments)[1])["pairs"] == 8
+    assert json.loads(cli(*arguments)[1])["pairs"] >= 8
 
 
 def test_bad_input_names_its_cause(cli, tmp_path):

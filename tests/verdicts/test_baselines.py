@@ -244,7 +244,7 @@ def test_base_and_head_may_be_a_commit_branch_tag_or_run(project):
 def test_inconclusive_gets_a_larger_budget_and_fails_the_third_time(project, monkeypatch):
     monkeypatch.setenv("PRETEND", "noisy")
     assert nights(project, case(1), case(1.001), case(1.001), case(1.002)) == [0, 0, 0, 3]
-    assert read_comparisons(project.results)["pairs"].to_list() == [None, 8, 16, 32]
+    assert read_comparisons(project.results)["pairs"].to_list() == [None, 16, 32, 64]
 
 
 def test_a_noisy_night_does_not_clear_a_regression(project, monkeypatch):

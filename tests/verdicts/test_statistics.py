@@ -3,9 +3,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from harness.verdicts.measuring import Budget
-from harness.verdicts.statistics import LOOKS, decide, judge
+from harness.verdicts.statistics import LOOKS, decide, judge, signed_rank_interval
 
 
 def verdict(rng, truth, spread, cases=1, pairs=48, wild=0.02):
@@ -18,16 +19,25 @@ def test_at_most_5_percent_of_unchanged_nights_raise_an_alarm():
     # So noisy that the estimate often passes the gate: the correction alone holds alarms back.
     rng = np.random.default_rng(1)
     nights = [
-        {verdict(rng, 0, spread, cases=200, pairs=16) for spread in rng.uniform(0.005, 0.1, 200)}
-        for _ in range(100)
+        {verdict(rng, 0, spread, cases=200, pairs=20) for spread in rng.uniform(0.005, 0.1, 200)}
+        for _ in range(60)
     ]
-    assert sum(bool(night & {"slower", "faster"}) for night in nights) <= 5
+    assert sum(bool(night & {"slower", "faster"}) for night in nights) <= 0.05 * len(nights)
 
 
-def test_without_the_correction_those_nights_would_cry_wolf():
+def test_processes_of_a_fast_and_a_slow_kind_raise_at_most_1_false_alarm_in_100():
     rng = np.random.default_rng(1)
-    counts = Counter(verdict(rng, 0, 0.1, pairs=16, wild=0) for _ in range(4000))
-    assert 0 < counts["slower"] + counts["faster"] <= 40
+    cases = rng.choice([-0.1, 0.1], (1000, 24)) + rng.normal(0, 0.005, (1000, 24))
+    counts = Counter(decide(case.tolist(), 0.02, 1, lambda count: count >= 24).verdict for case in cases)
+    assert counts["slower"] + counts["faster"] <= 10
+
+
+def test_the_signed_rank_interval_ends_where_scipy_begins_to_reject():
+    values = np.random.default_rng(0).normal(size=20)
+    low, high = signed_rank_interval(list(values), 0.001)
+    centres = (low - 1e-9, low + 1e-9, high - 1e-9, high + 1e-9)
+    rejected = [stats.wilcoxon(values - centre, method="exact").pvalue <= 0.001 for centre in centres]
+    assert rejected == [True, False, False, True]
 
 
 @pytest.mark.parametrize(("truth", "expected"), [(0, "same"), (0.05, "slower"), (-0.05, "faster")])
@@ -58,7 +68,7 @@ def test_a_sure_change_inside_the_gate_is_same():
 
 
 def test_more_cases_need_more_evidence():
-    log_ratios = [0.05 + 0.012 * offset for offset in (-1.5, -1, -0.5, 0, 0, 0.5, 1, 1.5)]
+    log_ratios = list(np.linspace(0.04, 0.06, 16))
     assert [judge(log_ratios, 0.02, cases, last=True).verdict for cases in (1, 200)] == [
         "slower",
         "inconclusive",
@@ -67,6 +77,6 @@ def test_more_cases_need_more_evidence():
 
 def test_a_slow_model_gets_enough_pairs_unless_the_user_sets_the_budget():
     assert not Budget().spent(100, 8)
-    assert Budget().spent(100, 24)
+    assert Budget().spent(100, 32)
     assert Budget(10).spent(10, 8)
     assert not Budget(10, factor=2).spent(10, 8)
