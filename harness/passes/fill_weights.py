@@ -11,16 +11,18 @@ from harness.graph.editing import is_op, sole_reader
 from harness.passes.context import PassContext
 from harness.passes.rewriting.driver import read_options
 from harness.passes.rewriting.products import LARGEST_PAIR_SUM
-from harness.passes.rewriting.weights import Array, fixed_array
+from harness.passes.rewriting.weights import Array
 from harness.passes.weightless import markers, sparsity
 from harness.passes.weightless.finding import Stored, find_stored
 from harness.passes.weightless.flow import INDEX_INPUTS, Flow
+from harness.passes.weightless.magnitudes import kept_parameter, mean_squares
 from harness.passes.weightless.roles import Role
 
 KIND = "structural"
 
 _BIAS_DEVIATION = 0.02
 _SCALE = 0.002
+_SMALLEST_INPUT = 0.5  # The estimates are too rough to amplify by more.
 _LARGEST_INTEGER = LARGEST_PAIR_SUM // 2
 _LARGEST_TENSOR_BYTES = 2**35
 _VARIANCE_INPUT = 4
@@ -32,6 +34,7 @@ def fill_weights(model: ir.Model, context: PassContext) -> ir.Model:
         raise InputError(f"fill_weights' seed must be an integer, not {seed!r}")
     flow = Flow(model)
     indexing = flow.deciding(INDEX_INPUTS)
+    sizes = mean_squares(model)
     for stored in find_stored(model):
         if not markers.is_hollow(stored.tensor):
             continue
@@ -40,7 +43,8 @@ def fill_weights(model: ir.Model, context: PassContext) -> ir.Model:
         digest = hashlib.sha256(f"{seed}/{stored.name}".encode()).digest()
         generator = np.random.default_rng(int.from_bytes(digest))
         role = stored.role(flow)
-        values = _values(stored, role, model, generator, is_index=stored.value in indexing)
+        deviation = _deviation(stored, role, model, sizes)
+        values = _values(stored, role, deviation, generator, is_index=stored.value in indexing)
         is_sparse = markers.is_marked_sparse(stored.tensor)
         if is_sparse:
             sparsity.make_sparse(values, _sparse_axis(stored, role), generator)
@@ -61,7 +65,12 @@ def _require_fillable(stored: Stored) -> None:
 
 
 def _values(
-    stored: Stored, role: Role | None, model: ir.Model, generator: np.random.Generator, *, is_index: bool
+    stored: Stored,
+    role: Role | None,
+    deviation: float | Array,
+    generator: np.random.Generator,
+    *,
+    is_index: bool,
 ) -> Array:
     dims, dtype = stored.tensor.shape.numpy(), stored.tensor.dtype
     kind = None if role is None else role.kind
@@ -81,12 +90,14 @@ def _values(
     values: Array = np.asarray(generator.random(dims, np.float32))
     values -= np.float32(0.5)
     # A float of 8 bits or fewer is quantised: its scale, which was kept, makes it small.
-    values *= math.sqrt(12) * (2.0 if dtype.bitwidth <= 8 else _deviation(stored, role, model))
+    values *= math.sqrt(12) * (2.0 if dtype.bitwidth <= 8 else deviation)
     return values
 
 
-def _deviation(stored: Stored, role: Role | None, model: ir.Model) -> float | Array:
-    """The standard deviation at which the node's output is about as large as its input."""
+def _deviation(
+    stored: Stored, role: Role | None, model: ir.Model, sizes: dict[ir.Value, float]
+) -> float | Array:
+    """The standard deviation at which the node's output has a mean square of about 1."""
     dims = stored.tensor.shape.numpy()
     if role is not None and role.rule == "table":
         return 1.0
@@ -95,18 +106,18 @@ def _deviation(stored: Stored, role: Role | None, model: ir.Model) -> float | Ar
     fan_in = (
         math.prod(dims[axis] for axis in role.summed) if role.summed else math.prod(dims) / max(dims[0], 1)
     )
-    deviation = math.sqrt((2 if markers.is_marked_sparse(stored.tensor) else 1) / max(fan_in, 1))
+    input_size = sizes.get(role.node.inputs[0] or stored.value, 1.0)
+    density = 0.5 if markers.is_marked_sparse(stored.tensor) else 1
+    deviation = 1 / math.sqrt(density * max(fan_in, 1) * max(_SMALLEST_INPUT, input_size))
     reader = sole_reader(role.node.outputs[0])
-    if is_op(reader, "Relu"):
-        return deviation * math.sqrt(2)
     if reader is None or not is_op(reader, "BatchNormalization") or len(role.summed) != len(dims) - 1:
         return deviation
     # Its statistics were kept, and a tiny variance would blow up a channel of any other size.
-    variance = fixed_array(reader.inputs[_VARIANCE_INPUT], model)
+    variance = kept_parameter(reader, _VARIANCE_INPUT, model)
     channels = [1 if axis in role.summed else dim for axis, dim in enumerate(dims)]
     if variance is None or variance.size != math.prod(channels):
         return deviation
-    spread: Array = deviation * np.sqrt(np.abs(variance.astype(np.float32))).reshape(channels)
+    spread: Array = deviation * np.sqrt(np.abs(variance)).astype(np.float32).reshape(channels)
     return spread
 
 

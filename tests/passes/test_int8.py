@@ -4,7 +4,7 @@ import pytest
 import harness
 from harness.errors import InputError
 from harness.graph.editing import all_graphs
-from harness.passes.int8.weights import quantise
+from harness.passes.int8.weights import symmetric
 from harness.runtime.evaluation import evaluate
 from harness.runtime.settings import Settings
 from tests.hard_cases import of_kind, parse
@@ -54,11 +54,12 @@ def test_gemm(trans_a, trans_b, bias):
     assert quantised(model, {"x": X.T if trans_a else X}).applied == {"int8_gemm": 1}
 
 
-def test_each_column_has_its_own_scale():
+@pytest.mark.parametrize("kind", ["auto", "uint8"])
+def test_each_column_has_its_own_scale(kind):
     weights = W * np.logspace(-6, 3, 48, dtype=np.float32)
     weights[:, 7] = 0
     x = normal(200, 64)
-    actual = evaluate(rewritten(parse(MATMUL, w=weights), "int8").model, {"x": x})["y"]
+    actual = evaluate(rewritten(parse(MATMUL, w=weights), "int8", weights=kind).model, {"x": x})["y"]
     assert not actual[:, 7].any()
     assert max(relative_error(actual[:, n], x @ weights[:, n]) for n in range(48) if n != 7) < 0.02
 
@@ -77,7 +78,7 @@ def test_the_largest_sums_do_not_saturate(depth, rows, weights):
 def test_no_pair_of_signed_weights_can_saturate_on_any_cpu(seed):
     rng = np.random.default_rng(seed)
     weights = rng.choice([-1, 0.5, 1, rng.random()], (2, rng.integers(1, 40), 9)).astype(np.float32)
-    integers, scale, _ = quantise(weights, signed=True)
+    integers, scale, _ = symmetric(weights, signed=True)
     assert (np.abs(integers * scale[:, None] - weights) <= scale[:, None] * 0.5001).all()
     for k in range(0, weights.shape[1], 2):
         assert np.abs(255 * integers[:, k : k + 2].sum(axis=1, dtype=int)).max() < 2**15
@@ -90,10 +91,11 @@ def test_native_lstm(case, weights):
     assert quantised(case.model(), feeds, weights=weights, limit=0.03).applied == {"int8_lstm": 1}
 
 
+@pytest.mark.parametrize("weights", ["auto", "uint8"])
 @pytest.mark.parametrize("case", of_kind("rnn"), ids=lambda case: case.name)
-def test_scan_bodies(case):
+def test_scan_bodies(case, weights):
     feeds = case.feeds({"batch": 4, "seq": 6}, np.random.default_rng(0))
-    counts = op_counts(quantised(case.model(), feeds, "to_scan", limit=0.03).model)
+    counts = op_counts(quantised(case.model(), feeds, "to_scan", limit=0.03, weights=weights).model)
     assert counts["Scan"]
     assert not counts.keys() & {"Gemm", "MatMul"}
 

@@ -222,6 +222,13 @@ def test_a_deep_network_neither_explodes_nor_dies(dtype):
     assert 0.1 < evaluate(fill(strip(model).model), {"x0": normal(4, 256).astype(dtype)})["x30"].std() < 10
 
 
+def test_residual_sums_do_not_grow_exponentially():
+    body = "".join(f"m{n} = MatMul (x{n}, w{n})  x{n + 1} = Add (x{n}, m{n})\n" for n in range(40))
+    weights = {f"w{n}": np.ones((128, 128), np.float32) for n in range(40)}
+    model = parse(f"g (float[4,128] x0) => (float[4,128] x40) {{ {body} }}", **weights)
+    assert 1 < evaluate(fill(strip(model).model), {"x0": normal(4, 128)})["x40"].std() < 20
+
+
 def test_channels_are_as_large_as_their_batch_norm_expects():
     text = """g (float[1,32,8,8] x) => (float[1,3,6,6] y) {
         c = Conv (x, w)  y = BatchNormalization <epsilon = 0.0> (c, one, zero, zero, variance) }"""

@@ -29,7 +29,7 @@ def quantise_product(store: WeightStore, node: ir.Node, *, in_loop: bool) -> Non
     bias = _bias_row(store.editor.model, node, add, len(scale))
 
     def multiply(scale: Array, bias: Array | None) -> ir.Value:
-        zero_point = weights.zero_point[0]
+        zero_point = weights.zero_point if weights.zero_point.any() else None
         return builder.op(
             "DynamicQuantizeMatMul", a, weights.integers, scale, zero_point, bias, domain=MICROSOFT
         )

@@ -11,7 +11,11 @@ from harness.passes.rewriting.driver import CannotRewriteError
 from harness.passes.rewriting.products import largest_magnitudes, largest_pair_sums, unsigned
 from harness.passes.rewriting.weights import Array, fixed_array
 
-_LEVELS = 127
+_LARGEST_INT8 = 127
+_LARGEST_UINT8 = 255
+
+# The integers of weights [..., K, N], and their scales and zero points [..., N].
+Rounded = tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True)
@@ -22,21 +26,37 @@ class Weights:
     dtype: ir.DataType  # What they were.
 
 
-def quantise(weights: Array, *, signed: bool) -> tuple[Array, Array, Array]:
-    """The integers of `weights` [..., K, N], and their scales and zero points [..., N].
-
-    Signed integers are scaled so that no pair of them can saturate (see `rewriting.products`).
-    """
+def symmetric(weights: Array, *, signed: bool) -> Rounded:
+    """Signed integers are scaled so that no pair of them can saturate (see `rewriting.products`)."""
     reach = largest_magnitudes(weights)
     if signed:
         # Rounding adds at most 1 to a pair's sum, which makes 128.
         reach = np.maximum(reach, largest_pair_sums(weights))
-    scale = reach / _LEVELS
-    scale[scale < np.finfo(np.float32).tiny] = 1
-    steps = weights / scale[..., None, :]
-    integers = np.rint(steps, out=steps).astype(np.int8, order="C")
+    scale = _usable(reach / _LARGEST_INT8)
+    integers = _steps(weights, scale).astype(np.int8, order="C")
     zero_point = np.zeros(scale.shape, np.int8)
     return (integers, scale, zero_point) if signed else (unsigned(integers), scale, unsigned(zero_point))
+
+
+def asymmetric(weights: Array) -> Rounded:
+    """The finest grid: all of uint8 between each column's least and greatest weight."""
+    low, high = weights.min(-2, initial=0), weights.max(-2, initial=0)
+    scale = _usable((high - low) / _LARGEST_UINT8)
+    zero_point = np.rint(-low / scale)
+    steps = _steps(weights, scale)
+    steps += zero_point[..., None, :]
+    integers = steps.clip(0, _LARGEST_UINT8, out=steps).astype(np.uint8, order="C")
+    return integers, scale, zero_point.astype(np.uint8)
+
+
+def _usable(scale: Array) -> Array:
+    return np.where(scale < np.finfo(np.float32).tiny, np.float32(1), scale)
+
+
+def _steps(weights: Array, scale: Array) -> Array:
+    steps: Array = weights / scale[..., None, :]
+    np.rint(steps, out=steps)
+    return steps
 
 
 class WeightStore:
@@ -54,7 +74,12 @@ class WeightStore:
         if key not in self._done:
             array = self.read(value, rank)
             floats = array.astype(np.float32, copy=False)
-            integers, scale, zero_point = quantise(floats.mT if transposed else floats, signed=signed)
+            floats = floats.mT if transposed else floats
+            # The LSTM kernel, whose weights have three axes, takes one zero point for all columns.
+            is_symmetric = signed or rank > 2
+            integers, scale, zero_point = (
+                symmetric(floats, signed=signed) if is_symmetric else asymmetric(floats)
+            )
             assert value.graph is not None
             # Where the floats are, so that every reader of theirs can see it.
             stored = self.editor.constant(

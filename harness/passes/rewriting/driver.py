@@ -5,7 +5,6 @@ from typing import Any
 
 import onnx_ir as ir
 
-from harness.errors import InputError, suggest
 from harness.graph.editing import all_nodes, node_label
 from harness.passes.context import PassContext
 
@@ -34,7 +33,5 @@ def rewrite_each(
 
 
 def read_options(context: PassContext, name: str, **defaults: Any) -> Mapping[str, Any]:
-    for option in context.options:
-        if option not in defaults:
-            raise InputError(f"pass {name!r} has no option {option!r}; {suggest(option, defaults)}")
+    context.require_options(name, defaults)
     return {**defaults, **context.options}
