@@ -25,11 +25,11 @@ def explain_slowdown(
         return [], structure  # The verdict stands without its explanation.
     counts = [Counter(node.op for node in profile) for profile in profiles]
     before, after = map(_milliseconds_by_op, profiles, milliseconds)
-    moved = {op: after.get(op, 0) - before.get(op, 0) for op in before | after}
+    moved = {op: after.get(op, 0.0) - before.get(op, 0.0) for op in before | after}
     least = _LEAST_SHARE_OF_CHANGE * abs(milliseconds[1] - milliseconds[0])
     largest = sorted((op for op in moved if abs(moved[op]) >= least), key=lambda op: -abs(moved[op]))
     changes = [
-        OperatorChange(op, counts[0][op], counts[1][op], before.get(op, 0), after.get(op, 0))
+        OperatorChange(op, counts[0][op], counts[1][op], before.get(op, 0.0), after.get(op, 0.0))
         for op in sorted(largest[:_MOST_OPERATORS], key=lambda op: -moved[op])
     ]
     if structure is None and (optimised := describe_counts(*counts)):

@@ -28,6 +28,7 @@ _CONTENT = {
 _LEAST_CLOCKED_SHIFT = 0.05
 _SHORTEST_LEVEL = 2
 _SHORT_SERIES = 30
+_WINDOW, _OVERLAP = 200, 40
 _PENALTY = 6  # Times the variance and the log of the length. The median filter makes neighbours alike.
 _CHANGE_POINTS = pl.Schema(
     {
@@ -91,16 +92,28 @@ def level_starts(values: Floats, fresh: npt.NDArray[np.bool_], least_shift: floa
     smooth = _without_spikes(logs, reach=2 if len(logs) > _SHORT_SERIES else 1)
     if len(logs) < 2 * _SHORTEST_LEVEL or np.ptp(smooth) < math.log1p(least_shift):
         return []
-    from ruptures import KernelCPD
-
     # A timing that was carried over says nothing about the noise.
     steps = np.abs(np.diff(logs[fresh] if fresh.sum() > 2 * _SHORTEST_LEVEL else logs))
     noise = max(1.4826 * float(np.median(steps)) / math.sqrt(2), least_shift / 10)
-    search = KernelCPD("linear", min_size=_SHORTEST_LEVEL).fit(smooth - smooth.mean())
-    bounds = [0, *map(int, search.predict(pen=_PENALTY * noise**2 * math.log(len(logs))))]
-    levels = [np.median(level) for level in np.split(smooth, bounds[1:-1])]
-    shifts = zip(bounds[1:], np.abs(np.diff(levels)), strict=False)
-    return [start for start, shift in shifts if shift >= math.log1p(least_shift)]
+    starts = _pelt(smooth - smooth.mean(), _PENALTY * noise**2 * math.log(len(logs)))
+    shifts = np.abs(np.diff([np.median(level) for level in np.split(smooth, starts)]))
+    return [start for start, shift in zip(starts, shifts, strict=True) if shift >= math.log1p(least_shift)]
+
+
+def _pelt(values: Floats, penalty: float) -> list[int]:
+    """In overlapping windows, since the search is quadratic in the length of a stretch with no change."""
+    from ruptures import KernelCPD
+
+    starts: list[int] = []
+    first = 0
+    while True:
+        is_last = first + _WINDOW >= len(values)
+        search = KernelCPD("linear", min_size=_SHORTEST_LEVEL).fit(values[first : first + _WINDOW])
+        found = search.predict(pen=penalty)[:-1]
+        starts += [first + int(start) for start in found if is_last or start < _WINDOW - _OVERLAP // 2]
+        if is_last:
+            return starts
+        first = max([first + _WINDOW - _OVERLAP, *starts[-1:]])
 
 
 def _without_spikes(values: Floats, reach: int = 1) -> Floats:

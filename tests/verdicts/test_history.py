@@ -24,6 +24,11 @@ def test_steps_are_found_in_noise_and_noise_alone_has_none():
     assert sum(bool(starts(values)) for values in noisy) <= 2
 
 
+def test_a_step_is_found_once_wherever_it_is_in_a_long_series():
+    for at in range(3, 498, 3):
+        assert starts([1] * at + [1.2] * (500 - at)) == [at]
+
+
 def test_series_go_in_commit_order_and_keep_machines_and_branches_apart(project, cli):
     commits = [project.commit() for _ in range(6)]
     for index in (5, 0, 3, 1, 4, 2):
