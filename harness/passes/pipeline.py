@@ -21,6 +21,9 @@ from harness.passes.registry import (
     combined_kind,
     resolve,
 )
+from harness.passes.weightless.markers import is_stripped
+
+_NEED_WEIGHTS = ("fold_constants", "fuse", "int8", "qlinear", "to_scan")
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ def transform(
 
 
 def _run(step: Pass, model: ir.Model, context: PassContext) -> ir.Model:
+    if step.name in _NEED_WEIGHTS and is_stripped(model):
+        raise InputError(f"{step.name} needs weights, and the model is stripped; run fill_weights first")
     try:
         result = step.function(model, context) if step.takes_context else step.function(model)
     except Exception as error:

@@ -113,6 +113,23 @@ def test_an_override_that_is_ignored():
     assert checked(original, variant).status == "wrong"
 
 
+def test_a_changed_default_beside_a_harmless_change():
+    original = model_of("t = Div(x, three) y = MatMul(t, w)", inputs=", float[8,8] w")
+    variant = model_of("t = Mul(x, third) y = MatMul(t, w)", inputs=", float[8,8] w", **weights(1, w=(8, 8)))
+    assert checked(original, variant).status == "wrong"
+
+
+def test_a_wrong_output_that_is_a_constant():
+    original, variant = "y = Div(x, three) z = Identity(one)", "y = Mul(x, third) z = Identity(off)"
+    assert compared(original, variant, "float[?,?,?] y, float z").status == "wrong"
+
+
+def test_a_fault_beside_a_sequence():
+    body = "q = SequenceConstruct(x, x) t = ConcatFromSequence <axis = 1> (q) y = Neg(t)"
+    result = compared(body, body.replace("(x, x)", "(x, a)").replace("q =", "a = Abs(x) q ="))
+    assert (result.status, "diverges is 't'" in result.cause) == ("wrong", True)
+
+
 @pytest.mark.parametrize(("element", "fault"), [("float16", "off"), ("float", "close"), ("double", "nudge")])
 def test_the_tolerance_suits_the_type(element, fault):
     given = {"nudge": np.float64(1 + 1e-9)}

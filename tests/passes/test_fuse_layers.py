@@ -171,7 +171,8 @@ def test_inside_branches_with_outer_weights():
 
 def with_function(body, arguments, calls, **given):
     model = parse(
-        f'{IMAGE} {{ {calls} }} <domain: "local", opset_import: ["" : 21]> Block ({arguments}) => (y) {{ {body} }}',
+        f'{IMAGE} {{ {calls} }} <domain: "local", opset_import: ["" : 21]>'
+        f"Block ({arguments}) => (y) {{ {body} }}",
         **given,
     )
     model.opset_imports["local"] = 1
@@ -200,7 +201,7 @@ def test_a_function_is_inlined_where_its_callers_hold_the_weights():
 
 def test_an_override_still_works_after_fusing():
     model = parse(
-        f"g (float[n,4,h,5] x, float[6,4,3,3] w) => (float[?,?,?,?] y) {{ {CONV} p = Mul(c, s) y = Relu(p) }}",
+        f"g (float[n,4,h,5] x, float[6,4,3,3] w) => (float[?,?,?,?] y){{ {CONV} p = Mul(c, s) y = Relu(p) }}",
         **weights(w=(6, 4, 3, 3), s=()),
     )
     feeds = {**random_feeds(model, 0), **weights(seed=1, w=(6, 4, 3, 3))}

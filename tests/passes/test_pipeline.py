@@ -96,6 +96,13 @@ def test_a_bad_declaration(arguments):
         harness.declare(*arguments)
 
 
+def test_a_stripped_model_must_be_filled_first():
+    model = CASES["grouped_conv_bn"].model()
+    with pytest.raises(InputError, match="run fill_weights first"):
+        harness.transform(model, ["strip_weights", "fuse"])
+    assert harness.transform(model, ["strip_weights", "fill_weights", "fuse"]).applied["fold_batch_norm"] == 2
+
+
 def fingerprint():
     results = (harness.transform(case.model(), ["fuse"]).model for case in CASES.values())
     return hashlib.sha256(b"".join(map(serialised, results))).hexdigest()

@@ -26,6 +26,10 @@ def command(
     settings: Annotated[
         list[str] | None, typer.Option("--option", metavar="PASS.NAME=VALUE", help="An option of a pass.")
     ] = None,
+    exclude: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Names of weights that strip_weights keeps, one a line."),
+    ] = None,
     ranges: options.RangeTexts = None,
     at: options.PointTexts = None,
     inputs: options.InputTexts = None,
@@ -41,6 +45,9 @@ def command(
     names = [name.strip() for text in (*(passes or ()), *(more_passes or ())) for name in text.split(",")]
     if not names:
         raise InputError("name at least one pass, as in: harness transform model.onnx fuse -o fused.onnx")
+    by_pass = parse_options(settings or ())
+    if exclude is not None:
+        by_pass.setdefault("strip_weights", {})["exclude"] = str(exclude)
     report = transform_file(
         model,
         names,
@@ -48,7 +55,7 @@ def command(
         ranges=options.parse_ranges(ranges),
         point=options.parse_point(at) or None,
         inputs=options.parse_inputs(inputs),
-        options=parse_options(settings or ()),
+        options=by_pass,
         check=check or budget is not None,
         budget=budget,
     )

@@ -80,7 +80,10 @@ class _Numbering:
         self._tensors: dict[int, tuple[ir.TensorProtocol, Hashable]] = {}
 
     def regions(self, model: ir.Model, cuts: Collection[str]) -> dict[str, int]:
-        known: dict[ir.Value, int] = {value: self._number(value.name) for value in model.graph.inputs}
+        known: dict[ir.Value, int] = {}
+        for value in model.graph.inputs:
+            default = None if value.const_value is None else self._tensor(value.const_value)
+            known[value] = self._number((value.name, default))
         regions = {}
         for node in model.graph:
             self._add(node, known, model)
@@ -94,10 +97,13 @@ class _Numbering:
 
     def _value(self, value: ir.Value | None, known: dict[ir.Value, int], model: ir.Model) -> Hashable:
         if (tensor := constant_tensor(value, model)) is not None:
-            if id(tensor) not in self._tensors:  # Clones share tensors, so most are read only once.
-                self._tensors[id(tensor)] = tensor, tensor_key(tensor)
-            return self._tensors[id(tensor)][1]
+            return self._tensor(tensor)
         return None if value is None else known[value]
+
+    def _tensor(self, tensor: ir.TensorProtocol) -> Hashable:
+        if id(tensor) not in self._tensors:  # The tensor is kept too, so that its id is not reused.
+            self._tensors[id(tensor)] = tensor, tensor_key(tensor)
+        return self._tensors[id(tensor)][1]
 
     def _add(self, node: ir.Node, known: dict[ir.Value, int], model: ir.Model, depth: int = 0) -> None:
         opset = model.opset_imports.get("", 1)
@@ -107,6 +113,7 @@ class _Numbering:
         key = self._number((
             operation_key(node, opset),
             definition and definition.since_version,
+            function is not None and repr(list(function.attributes.values())),
             tuple(self._value(value, known, model) for value in node.inputs),
             tuple(self._graph(graph, known, model, depth + 1) for graph in graphs),
         ))  # fmt: skip

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 _FEWEST_IN_SLICE = 4
-_MOST_SORTED = 2**16
+_MOST_SORTED = 2**14
 # A lossy error taken over fewer elements, or rows for top-1, is mostly chance.
 _FEWEST_POOLED = 256
 
@@ -20,6 +20,7 @@ class Distance(NamedTuple):
     balanced: float  # Each element on the scale of its peers, so large ones can't hide small ones.
 
 
+SAME = Distance(0.0, 0.0)
 UNLIKE = Distance(math.inf, math.inf)
 
 
@@ -44,7 +45,7 @@ def mismatch(expected: Any, actual: Any) -> str | None:
             return f"has shape {list(other.shape)}, not {list(one.shape)}"
         if one.dtype != other.dtype and one.dtype.kind != "U":
             return f"has type {other.dtype}, not {one.dtype}"
-        if one.dtype.kind == "f":
+        if one.dtype.kind == "f" and not (np.isfinite(one).all() and np.isfinite(other).all()):
             odd = ~(np.isfinite(one) & np.isfinite(other))
             if not np.array_equal(one[odd], other[odd], equal_nan=True):
                 return "has NaN or infinity in other places"
@@ -58,9 +59,7 @@ def distance(expected: Any, actual: Any) -> Distance:
 
 
 def worst(distances: Sequence[Distance]) -> Distance:
-    return (
-        Distance(*map(max, zip(Distance(0.0, 0.0), *distances, strict=True))) if distances else Distance(0, 0)
-    )
+    return Distance(*(max(column) for column in zip(SAME, *distances, strict=True)))
 
 
 def lossy_error(metric: str, expected: Sequence[Any], actual: Sequence[Any]) -> float:
@@ -89,7 +88,7 @@ def _lossy_error(metric: str, pair: Array) -> float:
 
 def _distance(expected: Array, actual: Array) -> Distance:
     if np.array_equal(expected, actual):
-        return Distance(0.0, 0.0)
+        return SAME
     if expected.dtype.kind != "f":
         return Distance(_share_differing(expected, actual), 0.0)
     expected, actual = _finite(expected, actual)
@@ -97,15 +96,26 @@ def _distance(expected: Array, actual: Array) -> Distance:
 
 
 def _finite(expected: Array, actual: Array) -> tuple[Array, Array]:
-    """Both as float64 of about unit size, with zeros for the NaNs and infinities that they share."""
-    finite = np.isfinite(expected)
-    one, other = (np.where(finite, each, 0).astype(np.float64) for each in (expected, actual))
-    scale = max(float(np.abs(one).max(initial=0)), np.finfo(np.float64).tiny) if one.any() else 1.0
-    return one / scale, other / scale
+    """Both as float64 that is safe to square, with zeros for the NaNs and infinities that they share."""
+    one, other = expected.astype(np.float64), actual.astype(np.float64)
+    if not (finite := np.isfinite(expected)).all():
+        one[~finite] = other[~finite] = 0
+    if expected.dtype == np.float64 and (scale := np.abs(one).max(initial=0)):
+        return one / scale, other / scale
+    return one, other
+
+
+def _dot(one: Array, other: Array) -> float:
+    # Not BLAS, whose threads would spin beside a timing, and sum in an order that depends on their number.
+    return float(np.einsum("i,i", one.ravel(), other.ravel()))
+
+
+def _norm(array: Array) -> float:
+    return math.sqrt(_dot(array, array))
 
 
 def _relative_l2(expected: Array, actual: Array) -> float:
-    error, size = float(np.linalg.norm(actual - expected)), float(np.linalg.norm(expected))
+    error, size = _norm(actual - expected), _norm(expected)
     return error / size if size else (math.inf if error else 0.0)
 
 
@@ -116,7 +126,7 @@ def _balanced(expected: Array, actual: Array) -> float:
     zeros and masks count once), and every slice that holds it, such as its channel.
     """
     size = np.abs(expected)
-    distinct = np.unique(size.ravel()[:: 1 + size.size // _MOST_SORTED])
+    distinct = np.unique(size.ravel()[:: size.size // _MOST_SORTED | 1])
     distinct = distinct[distinct > 0]
     peers: Any = distinct[len(distinct) // 4] if len(distinct) else 1.0
     for axis, length in enumerate(size.shape):
@@ -124,12 +134,12 @@ def _balanced(expected: Array, actual: Array) -> float:
             others = tuple(each for each in range(size.ndim) if each != axis)
             largest = size.max(others, keepdims=True)
             peers = np.minimum(peers, np.where(largest > 0, largest, np.inf))
-    return float(np.linalg.norm((actual - expected) / (size + peers))) / math.sqrt(size.size)
+    return _norm((actual - expected) / (size + peers)) / math.sqrt(size.size)
 
 
 def _cosine_distance(expected: Array, actual: Array) -> float:
-    size = float(np.linalg.norm(expected) * np.linalg.norm(actual))
-    return max(0.0, 1 - float(expected @ actual) / size) if size else float(expected.any() or actual.any())
+    size = _norm(expected) * _norm(actual)
+    return max(0.0, 1 - _dot(expected, actual) / size) if size else float(expected.any() or actual.any())
 
 
 def _share_differing(expected: Array, actual: Array) -> float:

@@ -29,13 +29,15 @@ class Reference:
         if len(self.samples) < len(samples) and random_nodes(model):
             self.samples, self.outputs = _accepted(path, self.samples)
         self.names = list(self.outputs[0])
+        # Enough for the noise floor and the timed settings: the timed points, and one more.
+        self.core_samples = self.samples[: 1 + sum(sample.timed for sample in self.samples)]
 
     @cached_property
     def nudged_outputs(self) -> list[Tensors]:
         """The outputs with the weights and inputs rounded differently. None stands for a failure."""
         session = session_of(nudged_model(self.model))
         outputs = []
-        for sample in self.samples:
+        for sample in self.core_samples:
             try:
                 outputs.append(session(nudged_feeds(sample.feeds, sample.seed)))
             except Exception:
@@ -44,7 +46,7 @@ class Reference:
 
     @cached_property
     def noise(self) -> dict[str, Distance]:
-        pairs = list(zip(self.outputs, self.nudged_outputs, strict=True))
+        pairs = list(zip(self.outputs, self.nudged_outputs, strict=False))
         return {
             name: worst([distance(ours[name], moved[name]) for ours, moved in pairs]) for name in self.names
         }

@@ -16,7 +16,7 @@ from harness.graph.constants import is_overridable
 from harness.graph.inputs import Point, Ranges
 from harness.graph.tensors import stored_tensors
 
-FEWEST_SAMPLES = 3
+_FEWEST_SAMPLES = 3
 # A point's volume is the product of its dims. Extra points may have this many times the largest timed
 # volume or, if that is more, a volume that shrinks as the weights grow.
 _VOLUME_FACTOR = 4
@@ -47,13 +47,14 @@ class Sample:
 
 
 def choose_samples(
-    model: ir.Model, feeder: Feeder, points: Sequence[Point], ranges: Ranges, *, explore: bool, fewest: int
+    model: ir.Model, feeder: Feeder, points: Sequence[Point], ranges: Ranges, *, explore: bool, seeds: int
 ) -> list[Sample]:
-    """The timed points first, each sample with a seed of its own."""
+    """The timed points first, the smallest of them `seeds` times. Each sample has a seed of its own."""
     timed = [dict(feeder.complete(point, ranges)) for point in points or [{}]]
+    timed += [min(timed, key=_volume)] * (seeds - 1)
     samples = [Sample(point, seed, feeder(point, seed), True) for seed, point in enumerate(timed)]
     extra = [point for point in _spread(model, timed, ranges) if point not in timed] if explore else []
-    extra += [min(timed, key=_volume)] * max(1, fewest - len(timed) - len(extra))
+    extra += [min(timed, key=_volume)] * max(1, _FEWEST_SAMPLES - len(timed) - len(extra))
     for seed, point in enumerate(extra, len(timed)):
         try:
             samples.append(Sample(point, seed, feeder(point, seed), False))

@@ -5,7 +5,7 @@ from enum import IntEnum
 import onnx_ir as ir
 
 from harness.graph.editing import subgraphs
-from harness.passes.checking.measures import Distance
+from harness.passes.checking.measures import SAME, Distance
 
 TOLERANCES = {
     ir.DataType.DOUBLE: 1e-12,
@@ -31,8 +31,7 @@ class Agreement(IntEnum):
     DIVERGES = 2
 
 
-def agreement(error: Distance, tolerance: float, noise: Distance | None = None) -> Agreement:
-    noise = noise or Distance(0.0, 0.0)
+def agreement(error: Distance, tolerance: float, noise: Distance = SAME) -> Agreement:
     if error.balanced > max(min(_BALANCED_FACTOR * tolerance, _MOST_BALANCED), CLEAR_FACTOR * noise.balanced):
         return Agreement.DIVERGES
     if error.overall <= tolerance:

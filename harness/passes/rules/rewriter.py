@@ -13,11 +13,11 @@ from harness.graph.constants import constant_tensor, is_overridable
 from harness.graph.editing import Editor, all_nodes, defined_values, nested_graphs, node_label, sole_reader
 from harness.passes.context import PassContext
 from harness.passes.rules.facts import Facts
+from harness.passes.weightless.markers import is_hollow
 
 Array = NDArray[Any]
 Replacement = ir.Value | Sequence[ir.Value | None] | None
 
-_STRIPPED = "TRT_WEIGHTLESS"
 _MOST_SWEEPS = 50
 
 
@@ -84,7 +84,7 @@ class Rewriter(Editor):
     def tensor(self, value: ir.Value | None) -> ir.TensorProtocol | None:
         """The data of a constant. A stripped weight has none."""
         tensor = constant_tensor(value, self.model)
-        return None if tensor is None or _STRIPPED in (tensor.doc_string or "") else tensor
+        return None if tensor is None or is_hollow(tensor) else tensor
 
     def array(self, value: ir.Value | None) -> Array | None:
         tensor = self.tensor(value)
