@@ -50,9 +50,8 @@ def print_run(cases: pl.DataFrame) -> None:
         print("* Carried over: the bytes, feeds, runtime, settings and hardware are unchanged.")
     built = len({(row["model"], row["variant"]) for row in rows if row["rebuilt"]})
     under = f" with {settings[0]}" if len(settings) == 1 else ""
-    print(
-        f"Run {rows[0]['run']}{under}: {len(rows)} cases, {cases['failed'].sum()} failed, {built} variants built."
-    )
+    counts = f"{len(rows)} cases, {cases['failed'].sum()} failed, {built} variants built"
+    print(f"Run {rows[0]['run']}{under}: {counts}.")
 
 
 def _where(row: Row, with_setting: bool) -> str:

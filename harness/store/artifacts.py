@@ -77,7 +77,7 @@ class Artifacts:
     def is_whole(self, digest: str) -> bool:
         """Whether `checkout` would succeed. What is damaged is set aside."""
         try:
-            self._assemble(digest, self.manifest(digest), lambda _: Path(os.devnull).open("wb"))
+            self._assemble(digest, self.manifest(digest), _discarding)
         except MissingArtifactError:
             return False
         return True
@@ -186,6 +186,10 @@ class Artifacts:
         for path in [self.chunk_path(name) for name in chunks] or [self.manifest_path(digest)]:
             set_aside(self.results, path, "it does not match its hash")
         raise MissingArtifactError(f"artifact {digest[:12]} was damaged")
+
+
+def _discarding(name: str) -> BinaryIO:
+    return Path(os.devnull).open("wb")
 
 
 def _cuts(shared: Iterable[Span], size: int) -> Iterator[tuple[int, bool]]:

@@ -93,11 +93,12 @@ def test_a_good_variant_is_built_checked_analysed_and_timed(night):
     assert fused["nodes"] < 3 and fused["error"] < 1e-5
     assert fused["macs"] == 2 * 8 * 16 * 16 * 8 * 3 * 3
     assert original["file_bytes"] == (night.folder / "conv.onnx").stat().st_size
-    assert 0 < fused["fastest5_ms"] <= fused["latency_ms"] <= fused["p90_ms"] <= fused["p99_ms"]
+    assert 0 < fused["latency_ms"] <= fused["p90_ms"] <= fused["p99_ms"]
     assert fused["speedup_low"] < fused["speedup"] < fused["speedup_high"]
     assert fused["load_ms"] > 0 and fused["peak_rss_bytes"] > 2**20 and fused["nice"] == 0
     samples = rows_of(harness.results(night.folder / "results", "samples"))["conv", "fused"]["samples_ms"]
     assert np.median(samples) == pytest.approx(fused["latency_ms"])
+    assert np.mean(sorted(samples)[:5]) == pytest.approx(fused["fastest5_ms"])
     rewrites = harness.results(night.folder / "results", "rewrites").filter(
         variant="fused", outcome="applied"
     )
