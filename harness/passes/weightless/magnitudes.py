@@ -34,7 +34,7 @@ def mean_squares(model: ir.Model) -> dict[ir.Value, float]:
             computed = (value for value in node.inputs if value is not None and not value.is_initializer())
             found[node.outputs[0]] = sum(found.get(value, 1.0) for value in computed)
         elif is_op(node, *_NORMALISING):
-            found[node.outputs[0]] = _normalised(node, model)
+            found[node.outputs[0]] = _normalised(node, model, found.get(node.inputs[0] or node.outputs[0]))
     return found
 
 
@@ -43,10 +43,12 @@ def kept_parameter(node: ir.Node, index: int, model: ir.Model) -> Array | None:
     return None if tensor is None or is_hollow(tensor) else tensor.numpy().astype(np.float64)
 
 
-def _normalised(node: ir.Node, model: ir.Model) -> float:
+def _normalised(node: ir.Node, model: ir.Model, size: float | None) -> float:
+    """`size` is None after a filled layer, which is scaled to the variance that a BatchNorm expects."""
     gain, shift, mean, variance = (kept_parameter(node, index, model) for index in range(1, 5))
     if gain is None or shift is None:
         return 1.0
     if mean is not None and variance is not None:  # Made-up weights do not give the mean that it subtracts.
-        shift = shift - gain * mean / np.sqrt(np.abs(variance) + 1e-5)
+        factor = gain / np.sqrt(np.abs(variance) + 1e-5)
+        gain, shift = gain if size is None else factor * np.sqrt(size), shift - factor * mean
     return float(np.mean(gain**2) + np.mean(shift**2))
