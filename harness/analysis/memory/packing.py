@@ -1,58 +1,65 @@
 """Giving spans offsets, so that no two that are live together share a byte.
 
 Spans are placed one by one, each at the lowest free offset. Some sequence of placing gives the best packing,
-so the search is over sequences: a few good ones first, then the best of them with the spans that stick out
-moved forward ("squeaky wheel"). The effort is counted, not timed, so a plan is the same on every machine.
+so the search is over sequences: greedy ones first, then those that a beam search suggests. It stops near the
+lower bound. The effort is counted, not timed, so a plan is the same on every machine.
 """
 
-import random
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from harness.analysis.memory.beam import beam_offsets
 from harness.analysis.memory.tasks import Span, live_bytes
 
 CLOSE_ENOUGH = 1.002  # times the lower bound
-MOST_PLACEMENTS = 40_000
-MOST_RETRIES = 400
+# In layouts of the beam search. Placing a span costs about as much as three of them.
+_EFFORT, _EFFORT_A_SPAN = 60_000, 3
+_BEAM_WIDTHS = (8, 128)
+_LARGE_SHARE = 1 / 64  # of the lower bound
+_LANDMARKS = 8
 
 
 def pack(spans: Sequence[Span]) -> list[int]:
     """An offset for each span. Offsets are sums of sizes, so aligned sizes give aligned offsets."""
-    goal = max(live_bytes(spans)) * CLOSE_ENOUGH
-    best: list[int] = []
-    lowest = None
-    for height, offsets in _attempts(spans, goal):
-        if lowest is None or height < lowest:
-            lowest, best = height, offsets
-        if height <= goal:
-            break
-    return best
-
-
-def _attempts(spans: Sequence[Span], goal: float) -> Iterator[tuple[int, list[int]]]:
+    live = live_bytes(spans)
     packer = _Packer(spans)
-    starts = []
-    for sequence in _sequences(spans):
-        height, offsets = packer.place(sequence)
-        starts.append((height, offsets, sequence))
-        yield height, offsets
-    height, offsets, sequence = min(starts)
-    rng = random.Random(0)
-    for _ in range(min(MOST_RETRIES, MOST_PLACEMENTS // len(spans) - len(starts))):
-        ranks = {
-            index: rank * (rng.random() if offsets[index] + spans[index].size > goal else 1)
-            for rank, index in enumerate(sequence)
-        }
-        sequence = sorted(sequence, key=ranks.__getitem__)
-        height, offsets = packer.place(sequence)
-        yield height, offsets
+    attempts = []
+    for sequence in _sequences(spans, live):
+        attempts.append(packer.place(sequence))
+        if attempts[-1][0] <= max(live) * CLOSE_ENOUGH:
+            break
+    return min(attempts)[1]
 
 
-def _sequences(spans: Sequence[Span]) -> Iterator[list[int]]:
+def _sequences(spans: Sequence[Span], live: Sequence[int]) -> Iterator[list[int]]:
     indices = range(len(spans))
-    yield sorted(indices, key=lambda index: (-spans[index].size, spans[index].first))
-    yield sorted(indices, key=lambda index: (spans[index].first - spans[index].last, -spans[index].size))
-    yield sorted(indices, key=lambda index: -spans[index].size * (spans[index].last - spans[index].first + 1))
+    by_size = sorted(indices, key=lambda index: (-spans[index].size, spans[index].first))
+    yield by_size
+    placing = len(spans) * _EFFORT_A_SPAN
+    effort = _EFFORT - placing
+    pressure = np.array(live, float)
+    for key in (
+        lambda span: -span.size * (span.last - span.first + 1),
+        lambda span: (-pressure[span.first : span.last + 1].max(), span.first - span.last),
+    ):
+        if (effort := effort - placing) >= 0:
+            yield sorted(by_size, key=dict(enumerate(map(key, spans))).__getitem__)
+    smallest = max(live) * _LARGE_SHARE
+    large = [index for index in by_size if spans[index].size >= smallest]
+    backwards = [Span(size, len(live) - last, len(live) - first) for size, first, last in spans]
+    for width in _BEAM_WIDTHS:
+        for timed in (spans, backwards):
+            if (effort := effort - placing - len(large) * width) >= 0:
+                yield _by_beam(timed, large, width) + by_size[len(large) :]
+
+
+def _by_beam(spans: Sequence[Span], chosen: list[int], width: int) -> list[int]:
+    """The chosen spans from the bottom up. Placed in that sequence, none lies higher than in the beam."""
+    chosen = sorted(chosen, key=lambda index: spans[index].first)
+    offsets = beam_offsets([spans[index] for index in chosen], width)
+    return [index for _, index in sorted(zip(offsets, chosen, strict=True))]
 
 
 class _Packer:
@@ -60,6 +67,9 @@ class _Packer:
 
     Two spans meet if one is live when the other starts. Each tree node keeps the bytes of the spans that
     cover it, and of those that start under it, as sorted edges: start, end, start, end...
+
+    Thousands of spans that are live together leave each node's bytes in shreds. So a few landmark moments
+    keep all that is taken at them in one piece, which a search for a gap can leap over.
     """
 
     def __init__(self, spans: Sequence[Span]) -> None:
@@ -68,7 +78,10 @@ class _Packer:
         self.leaves = len(moments)
         self.paths: list[list[int]] = []
         self.covers: list[list[int]] = []
+        self.landmarks: list[range] = []
+        landmarks = moments[:: -(len(moments) // _LANDMARKS + 1)][::-1]
         for _, first, last in spans:
+            self.landmarks.append(range(bisect_left(landmarks, first), bisect_right(landmarks, last)))
             leaf = self.leaves + bisect_left(moments, first)
             self.paths.append([leaf >> level for level in range(leaf.bit_length())])
             self.covers.append(_cover(leaf, self.leaves + bisect_right(moments, last)))
@@ -79,19 +92,19 @@ class _Packer:
     def place(self, sequence: Sequence[int]) -> tuple[int, list[int]]:
         covering: list[list[int]] = [[] for _ in range(2 * self.leaves)]
         starting: list[list[int]] = [[] for _ in range(2 * self.leaves)]
+        at_landmark: list[list[int]] = [[] for _ in range(_LANDMARKS)]
         offsets = [0] * len(self.sizes)
         height = 0
         for index in sequence:
             if not (size := self.sizes[index]):
                 continue
             path, cover = self.paths[index], self.covers[index]
-            taken = [covering[node] for node in path] + [starting[node] for node in cover]
+            landmarks = [at_landmark[each] for each in self.landmarks[index]]
+            taken = landmarks + [covering[node] for node in path] + [starting[node] for node in cover]
             offset = offsets[index] = _lowest_gap([edges for edges in taken if edges], size)
             height = max(height, offset + size)
-            for node in cover:
-                _take(covering[node], offset, offset + size)
-            for node in path:
-                _take(starting[node], offset, offset + size)
+            for edges in landmarks + [covering[node] for node in cover] + [starting[node] for node in path]:
+                _take(edges, offset, offset + size)
         return height, offsets
 
 
