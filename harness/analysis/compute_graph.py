@@ -7,8 +7,11 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from harness.graph.constants import LAST_IR_WITH_LISTED_INITIALIZERS
-from harness.graph.editing import Editor, is_op, is_read, unlist_initializers
-from harness.shapes import Engine, Expr, Scope, Tensor
+from harness.graph.editing import Editor, all_nodes, is_op, is_read, unlist_initializers
+from harness.passes.context import PassContext
+from harness.passes.rules.nesting import fold_if
+from harness.passes.rules.rewriter import Rewriter
+from harness.shapes import Engine, Expr, Scope, Tensor, shape_engine
 from harness.shapes.algebra import is_known
 
 
@@ -18,10 +21,24 @@ class Cut:
     shape_inputs: list[str] = field(default_factory=list)  # new inputs, which `Engine.values_at` supplies
 
 
-def inline_functions(model: ir.Model) -> None:
-    """The calls of one function may see different shapes, so each needs nodes of its own."""
+def unnest(model: ir.Model, context: PassContext) -> None:
+    """Inline functions, whose calls may see different shapes, and each If that the context's ranges decide.
+
+    onnxruntime may refuse the branch that is not taken, once it knows the shapes.
+    """
     if model.functions:
         InlinePass()(model)
+    if not any(is_op(node, "If") for node in all_nodes(model)):
+        return
+    engine = shape_engine(model, context.ranges, context.inputs)
+    rewriter = Rewriter(model, context)
+    for node in [node for node in all_nodes(model) if is_op(node, "If")]:
+        if node.inputs[0] and (condition := engine[node.inputs[0]]).values and not _varies(condition):
+            node.replace_input_with(
+                0, rewriter.constant(node, np.array(bool(condition.values[0])), "decided")
+            )
+    rewriter.run([fold_if])
+    rewriter.finish()
 
 
 def remove_shape_nodes(engine: Engine) -> Cut:

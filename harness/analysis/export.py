@@ -11,7 +11,7 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from harness.analysis.compute_graph import inline_functions, remove_shape_nodes
+from harness.analysis.compute_graph import remove_shape_nodes, unnest
 from harness.analysis.memory.plan import ALIGNMENT, Plan
 from harness.analysis.memory.planner import plan_graph
 from harness.analysis.memory.sizes import planned_ranges
@@ -21,6 +21,7 @@ from harness.errors import InputError
 from harness.graph.inputs import InputShapes, Point, Ranges
 from harness.graph.loading import load
 from harness.graph.saving import save
+from harness.passes.context import PassContext
 from harness.passes.pipeline import transform
 from harness.shapes import Engine, load_engine, shape_engine
 
@@ -74,7 +75,7 @@ def export(
     """All four parts hold for the same ranges. The dims that `point` gives are fixed in them."""
     ranges = planned_ranges(shape_engine(model, ranges, inputs), point)
     fused = transform(model, ["fuse"] if fuse else [], ranges, inputs=inputs).model
-    inline_functions(fused)
+    unnest(fused, PassContext(ranges, inputs=inputs or {}))
     compute = fused.clone()
     engine = shape_engine(compute, ranges, inputs)
     cut = remove_shape_nodes(engine)

@@ -16,6 +16,7 @@ def analyse(
     engine: Engine, point: Point, bounds: Mapping[str, int] | None = None
 ) -> tuple[Figures, list[Row]]:
     """The figures and the memory plan's rows. A total that would leave something out is None."""
+    engine = engine.case(point)
     graph = expand(engine)
     totals = Profile(engine, point, graph=graph).totals
     # The zoo's bounds name the original's tensors, some of which a variant may have fused away.

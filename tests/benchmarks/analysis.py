@@ -1,6 +1,6 @@
 """Profiles and memory plans beside onnx-tool's: python -m tests.benchmarks.analysis [PART...]
 
-The parts are counts, arenas, speed and scale.
+The parts are counts, arenas, proofs, speed and scale.
 """
 
 import statistics
@@ -10,13 +10,17 @@ import warnings
 from pathlib import Path
 
 import onnx_tool
+from numpy.linalg import norm
 
 import harness
+from harness.analysis.export import export
+from harness.runtime.evaluation import evaluator
 from harness.zoo import load_zoo
 from harness.zoo.feeds import Feeder
 from harness.zoo.lock import Lock
 from harness.zoo.sources import fetch
 from tests.analysis import architectures
+from tests.analysis.arena import ArenaRunner, check_no_overlap
 from tests.analysis.large_graphs import BUILDS, large_graph
 
 ZOO = load_zoo(Path(__file__).parents[2] / "modelzoo.toml")
@@ -25,7 +29,15 @@ COMPARED = {
     "minilm": {"batch_size": 4, "sequence_length": 384},
     "bert-base": {"batch": 4, "seq": 384},
 }
-TIMED = (*COMPARED, "resnet18", "lstm-128", "classic-squeezenet", "classic-densenet121", "classic-inception_v2")
+TIMED = (
+    *COMPARED,
+    "resnet18",
+    "lstm-128",
+    "classic-squeezenet",
+    "classic-densenet121",
+    "classic-inception_v2",
+)
+PROVED = ("minilm", "minilm-quantized", "resnet18", "gpt2", "bidirectional-lstm", "classic-densenet121")
 REPEATS = 3
 
 
@@ -89,7 +101,15 @@ def arenas():
     def above(plan):
         return f"{plan.arena_bytes / plan.lower_bound_bytes - 1:.2%}"
 
-    table("Model", "Arena, MiB", "Above bound", "Whole ranges", "No in-place, MiB", "Above bound", "onnx-tool, MiB")
+    table(
+        "Model",
+        "Arena, MiB",
+        "Above bound",
+        "Whole ranges",
+        "No in-place, MiB",
+        "Above bound",
+        "onnx-tool, MiB",
+    )
     ratios = []
     for name in ZOO.models:
         path, point = path_of(name), COMPARED.get(name, timed_point(name))
@@ -104,6 +124,26 @@ def arenas():
         if name in COMPARED:
             ratios.append(peer / plan.arena_bytes)
     print(f"\nSmaller than onnx-tool's on {', '.join(COMPARED)}: {statistics.geometric_mean(ratios):.2f}x")
+
+
+def proofs():
+    """Real models, exported, and run inside their arenas at the top and the bottom of their ranges."""
+    table("Model", "Nodes", "Compute graph", "Shape inputs", "Largest relative L2 error")
+    for name in PROVED:
+        path, entry = path_of(name), ZOO.models[name]
+        model = harness.load(path)
+        exported = export(model, entry.dims, inputs=entry.inputs, fuse=False)
+        graph, errors = exported.compute_graph, []
+        check_no_overlap(graph, exported.plan)
+        in_arena = ArenaRunner(graph, exported.plan)
+        with evaluator(model) as reference, evaluator(graph) as dynamic:
+            for side in (0, 1):
+                point = {dim: ends[side] for dim, ends in entry.dims.items()}
+                feeds = feeds_of(name, path, point)
+                expected, supplied = reference(feeds), feeds | exported.shape_feeds(point)
+                for found in (dynamic(supplied), in_arena(supplied)):
+                    errors += [norm(found[key] - array) / norm(array) for key, array in expected.items()]
+        row(name, len(model.graph), len(graph.graph), len(exported.shape_inputs), f"{max(errors):.1e}")
 
 
 def seconds(work, *arguments):
@@ -148,6 +188,6 @@ def scale():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (counts, arenas, speed, scale)}
+    parts = {part.__name__: part for part in (counts, arenas, proofs, speed, scale)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

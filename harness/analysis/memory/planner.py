@@ -28,6 +28,8 @@ def plan_memory(
     `bounds` gives the most elements of data-dependent tensors. `in_place=False` gives every tensor bytes of
     its own while it lives: nothing works in place, and no reshape is a view.
     """
+    if all(low == high for low, high in planned_ranges(engine, point).values()):
+        engine = engine.case(point)
     return plan_graph(engine, expand(engine), point, bounds or {}, in_place, alignment)
 
 

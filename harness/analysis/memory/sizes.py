@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,10 @@ def planned_ranges(engine: Engine, point: Point | None) -> dict[str, tuple[int, 
 
 class Sizer:
     def __init__(self, engine: Engine, ranges: Mapping[str, tuple[int, int]]) -> None:
+        self._engine = engine
         self._unknowns = engine.unknowns
+        # Where a rank depends on the point, only the engines for the two cases know the shapes.
+        self._cases = [Sizer(case, ranges) for case in engine.fork[1:]] if engine.fork else []
         self._fixed = {name: low for name, (low, high) in ranges.items() if low == high}
         self._caps: dict[str, int] = {}  # on data-dependent symbols, from the user's bounds
         self._bound_of_size: dict[Dim, int] = {}
@@ -66,6 +70,16 @@ class Sizer:
                 self._most.clear()
 
     def elements(self, operand: Operand) -> int | None:
+        most = self._elements(operand)
+        if most is None and self._cases:
+            each = [case.elements(case._own(operand)) for case in self._cases]
+            return None if None in each else max(filter(None, each), default=0)
+        return most
+
+    def _own(self, operand: Operand) -> Operand:
+        return replace(operand, tensor=self._engine[operand.value])
+
+    def _elements(self, operand: Operand) -> int | None:
         dims = operand.tensor.dims
         given = self._bound_of_name.get(operand.name)
         if dims is None:
@@ -81,7 +95,8 @@ class Sizer:
         """Whether two tensors have as many elements as each other at every point."""
         a, b = first.tensor.dims, second.tensor.dims
         if a is None or b is None:
-            return False
+            each = [case.always_equal(case._own(first), case._own(second)) for case in self._cases]
+            return bool(each) and all(each)
         return a == b or product(map(self.narrow, a)) == product(map(self.narrow, b))
 
     def most(self, dims: Dims) -> int:

@@ -54,7 +54,8 @@ class Profile:
     def __init__(
         self, engine: Engine, point: Point | None = None, *, nested: bool = False, graph: Body | None = None
     ) -> None:
-        self.engine = engine
+        self._forks = engine.fork is not None  # Then other points have other formulas.
+        self.engine = engine = engine.case(point)
         self.point = engine.check(point)
         self.nested = nested
         self._sizes: dict[Dim | None, int | None] = {None: None}
@@ -80,8 +81,8 @@ class Profile:
     def formulas(self) -> dict[str, Dim | None]:
         """Each total in terms of the dims; None if a node has no formula. Data adds symbols of its own."""
         formulas = {name: _sum(line.counts[name] for line in self.lines) for name in COUNTS}
-        if not all(part.holds_everywhere for line in self.lines for part in line.parts):
-            formulas.update(macs=None, other_ops=None)
+        if self._forks or not all(part.holds_everywhere for line in self.lines for part in line.parts):
+            formulas.update(macs=None, other_ops=None, activation_bytes=None)
         return formulas
 
     def rows(self, sparsity: bool = False) -> list[dict[str, Any]]:
