@@ -39,7 +39,7 @@ bench: $(VENV)/.with-dev ## Run jobs/quick.toml as pytest-benchmark cases
 	$(VENV)/bin/pytest -p harness.bench --pyargs harness.bench --job jobs/quick.toml $(ARGS)
 
 test: $(VENV)/.with-dev ## Run the tests
-	$(VENV)/bin/pytest -q $(ARGS)
+	$(VENV)/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.with-dev ## Run ruff and mypy
 	$(VENV)/bin/ruff check .

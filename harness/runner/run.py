@@ -95,13 +95,21 @@ async def _work(
         by_model = await _all(builder.build(request.order(each), each) for each in request.selections)
     finally:
         tasks.stop_step_server()
-        lock.save()
+        _save(lock, progress)
     cases = [case for model in by_model for case in model]
     # Only now, since Ray would let building overtake a task that waits for a whole node.
     progress.phase("Timing", sum(case.is_ready_to_time for case in cases))
     measurer = Measurer(workers, memo, progress, run, request.job.case_seconds)
     await _all(map(measurer.measure, by_model))
     return cases
+
+
+def _save(lock: Lock, progress: Progress) -> None:
+    try:
+        lock.save()
+    except OSError as error:
+        # A read-only checkout is no reason to lose the run.
+        progress.say(f"warning: {lock.path}: the new downloads are not pinned: {error.strerror}")
 
 
 async def _all(work: Iterable[Awaitable[_Item]]) -> list[_Item]:

@@ -140,7 +140,7 @@ def analyse(order: Order, path: Path, points: list[dict[str, int]], feeds: Path 
     analyses = []
     for point in points:
         try:
-            figures, plan = count_and_plan(engine, point, entry.bounds)
+            figures, plan = count_and_plan(engine.case(point), point, entry.bounds)
             analyses.append(Analysed(shape_figures | figures, [tuple(row) for row in plan]))
         except InputError as error:
             analyses.append(Analysed(shape_figures, note=describe(error)))

@@ -11,6 +11,9 @@ from harness.store.folder import RUNS, set_aside
 from harness.store.schema import TABLES
 from harness.store.tables import DamagedTableError, parse_tables, verified_bytes
 
+# A run that has lost one of its other tables is still a good baseline.
+_ESSENTIAL = ("run", "cases")
+
 
 def results(folder: str | os.PathLike[str] = "results", table: str = "cases") -> pl.DataFrame:
     """A table of every finished run in `folder`, oldest run first."""
@@ -39,11 +42,13 @@ def find_run(folder: Path, run: str | None) -> str:
 def read(
     folder: Path, table: str, runs: Sequence[str] | None = None, columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
-    """A table of some runs or of all. A damaged run is named, set aside and left out."""
+    """A table of some runs or of all. What is damaged is named, set aside and left out."""
     contents = []
     for run in run_ids(folder) if runs is None else runs:
+        path = folder / RUNS / run / f"{table}.parquet"
         try:
-            contents.append(verified_bytes(folder / RUNS / run / f"{table}.parquet"))
+            if table in _ESSENTIAL or path.exists():
+                contents.append(verified_bytes(path))
         except DamagedTableError as error:
-            set_aside(folder, folder / RUNS / run, str(error))
+            set_aside(folder, path.parent if table in _ESSENTIAL else path, str(error))
     return parse_tables(contents, TABLES[table], columns)

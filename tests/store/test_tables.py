@@ -58,3 +58,11 @@ def test_only_an_abandoned_run_of_the_same_request_resumes(tmp_path):
         assert not other.resumed
     with pending_run(tmp_path, "a", resume=True) as again:
         assert again.id == beside.id
+
+
+def test_damage_to_a_lesser_table_keeps_the_run(tmp_path, capsys):
+    run = publish(tmp_path)
+    (tmp_path / "runs" / run / "samples.parquet").write_bytes(b"damaged")
+    assert harness.results(tmp_path, "samples").is_empty()
+    assert "samples.parquet is damaged" in capsys.readouterr().err
+    assert harness.results(tmp_path)["run"].to_list() == [run]
