@@ -171,6 +171,17 @@ def test_weights_that_are_computed_and_have_no_declared_type():
     converted(parse(text, **weights_of("GRU")), FEEDS)
 
 
+def test_weights_that_an_exporter_left_unfolded_at_an_old_opset():
+    text = """g (float[seq,batch,3] x) => (float[?,?,?,?] y) {
+        a = Slice <starts = [0], ends = [2], axes = [0]> (flat)
+        b = Slice <starts = [2], ends = [5], axes = [0]> (flat)
+        c = Concat <axis = 0> (b, a)
+        w = Unsqueeze <axes = [0]> (c)
+        y = RNN <hidden_size = 5> (x, w, r) }"""
+    result = converted(parse(text, 9, flat=normal(5, 3), r=weights_of("RNN")["r"]), FEEDS)
+    assert "Slice" not in op_counts(result.model)
+
+
 def test_an_ir_3_model_of_opset_7_is_raised_to_9():
     text = """g (float[seq,batch,3] x, float[1,5,3] w, float[1,5,5] r, float[1] one) => (float[?,?,?,?] z) {
         y = RNN <hidden_size = 5> (x, w, r)

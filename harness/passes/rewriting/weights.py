@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
@@ -46,8 +47,13 @@ def run_node(node: ir.Node, inputs: list[Array | None], model: ir.Model) -> list
 
     proto = ir.serde.serialize_node(node)
     proto.input[:] = ["" if array is None else f"input_{index}" for index, array in enumerate(inputs)]
-    evaluator = ReferenceEvaluator(proto, opsets={"": model.opset_imports[""]})
-    outputs = evaluator.run(None, dict(zip(proto.input, inputs, strict=True)))
+    # Given a bare node, the evaluator would take the newest opset.
+    graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name=name) for name in proto.output])
+    opset = max(each.opset_imports.get("", 0) for each in (model, *model.functions.values()))
+    outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(
+        None, dict(zip(proto.input, inputs, strict=True))
+    )
+    assert isinstance(outputs, list)
     return [np.asarray(array) for array in outputs]
 
 
