@@ -23,7 +23,7 @@ the scopes that the node runs: then and else for If, one for Loop, Scan, Sequenc
 Dims that change from trip to trip are written in the symbol `scope.iteration`.
 
 `harness.shapes.algebra` has the arithmetic: `+ - * // %` on dims, `product`, `minimum`, `maximum`, `choice`,
-`bounds`, `bounds_within`, `provably_equal`, `provably_at_most`, `evaluate`, `substitute`, `symbols` and `str`.
+`bounds`, `bounds_within`, `provably_equal`, `provably_at_most`, `evaluate`, `substitute` and `symbols`.
 
 `@operator(...)` registers a custom operator, and `custom_cost(call)` gives its cost.
 """

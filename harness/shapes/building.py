@@ -72,7 +72,7 @@ class _Builder:
 
 def _sort(model: ir.Model) -> None:
     try:
-        for graph in (model.graph, *model.functions.values()):
+        for graph in (model.graph, *(function.graph for function in model.functions.values())):
             graph.sort()
     except ValueError as error:
         raise InputError(f"the model's nodes cannot be put in order: {error}") from error

@@ -12,7 +12,7 @@ from harness.graph.inputs import DEFAULT_RANGE
 from harness.shapes.algebra import Dim, Expr, at_most, both, bounds, either, equal, is_known, negate, symbols
 from harness.shapes.algebra.choices import complexity
 from harness.shapes.findings import Demand
-from harness.shapes.tensor import INTEGER_LIMITS, Dims, Tensor, small_size
+from harness.shapes.tensor import BOOL, Dims, Tensor, small_size
 
 if TYPE_CHECKING:
     from harness.shapes.scope import Scope
@@ -87,8 +87,8 @@ class Call:
         self.repeatable = False
         value, named = self.node.inputs[index], self.scope.inference.named_elements
         if (self.scope, value) not in named:
-            low, high = INTEGER_LIMITS.get(tensor.dtype, (-LARGEST_DIM, LARGEST_DIM))  # type: ignore[arg-type]
-            named[self.scope, value] = tuple(self.fresh(high, least=low) for _ in range(size))
+            most, least = (1, 0) if tensor.dtype == BOOL else (None, -LARGEST_DIM)
+            named[self.scope, value] = tuple(self.fresh(most, least) for _ in range(size))
         return named[self.scope, value]
 
     def listed(self, name: str, index: int) -> Dims | None:
@@ -114,7 +114,7 @@ class Call:
         """A new symbol, for a dim that the sizes of the model's inputs do not decide."""
         self.repeatable = False
         high = LARGEST_DIM if most is None else min(max(bounds(most)[1], least), LARGEST_DIM)
-        return self.scope.inference.fresh(self.node, least, high, kind, None if high == LARGEST_DIM else most)
+        return self.scope.inference.fresh(self.node, least, high, kind, most)
 
     def size(self, value: Dim) -> Dim:
         """`value` as a dim, which it can only be where it is not negative."""

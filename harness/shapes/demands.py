@@ -32,9 +32,11 @@ def narrowed(demands: Sequence[Demand], ranges: Ranges) -> dict[str, tuple[tuple
 
 def describe_demands(demands: Sequence[Demand], ranges: Ranges) -> list[str]:
     groups: dict[tuple[str, ...], list[Expr]] = defaultdict(list)
-    for demand in demands:
-        if demand.by_model:
-            groups[tuple(sorted(symbols(demand.condition)))].append(demand.condition)
+    conditions_met = dict.fromkeys(demand.condition for demand in demands if demand.by_model)
+    for condition in conditions_met:
+        is_implied = condition.op == "max" and any(option in conditions_met for option in condition.args)
+        if not is_implied:
+            groups[tuple(sorted(symbols(condition)))].append(condition)
     sentences = []
     for names, conditions in groups.items():
         summary = _summary(names[0], conditions, ranges[names[0]]) if len(names) == 1 else None

@@ -91,14 +91,17 @@ def _engine(document: dict[str, Any]) -> Engine:
         raise ValueError("a constant is not a number")
     slots = run(document["steps"], start + document["constants"], ON_DIMS)
     tensors = {name: _tensor(slots, *fields) for name, fields in document["tensors"].items()}
-    demands = [Demand(slots[slot], str(node), bool(by_model)) for slot, node, by_model in document["demands"]]
+    # Rebuilding may simplify a demand to one that always holds.
+    demands = [
+        Demand(slots[at], node, by_model) for at, node, by_model in document["demands"] if slots[at] != 1
+    ]
     unknowns = {
         name: Unknown(node, kind, slots[most]) for name, (node, kind, most) in document["unknowns"].items()
     }
     blockers = [Blocker(*map(str, fields)) for fields in document["blockers"]]
-    if not all(isinstance(demand.condition, Expr) or demand.condition == 1 for demand in demands):
+    if not all(isinstance(demand.condition, Expr) for demand in demands):
         raise ValueError("a demand is not a condition")
-    engine = Engine(tensors, ranges, [each for each in demands if each.condition != 1], unknowns, blockers)
+    engine = Engine(tensors, ranges, demands, unknowns, blockers)
     if document["fork"] is not None:
         slot, then, otherwise = document["fork"]
         engine.fork = Fork(slots[slot], _engine(then), _engine(otherwise))

@@ -14,7 +14,7 @@ from harness.shapes.algebra import Dim, both, symbol
 from harness.shapes.call import LARGEST_DIM, BlockedError, Call, ShapeError, label_of
 from harness.shapes.custom import CUSTOM_OPERATORS
 from harness.shapes.findings import Blocker, Findings, Unknown
-from harness.shapes.limits import RevisitBudget
+from harness.shapes.limits import MOST_REVISITS
 from harness.shapes.rules import RULES
 from harness.shapes.rules.sources import constant
 from harness.shapes.rules.standard import by_onnx, types_alone
@@ -34,7 +34,7 @@ class Inference:
         self.named_elements: dict[tuple[Scope, ir.Value | None], tuple[Dim, ...]] = {}
         self._sizes: dict[tuple[Scope, Hashable], Dim] = {}
         self.born: dict[str, int] = {}  # How many symbols were made before each one.
-        self._revisits = RevisitBudget()
+        self._revisits = 0
         self._on_trial = False
         self._rules: dict[tuple[str, str], Rule] = {
             **RULES,
@@ -50,14 +50,13 @@ class Inference:
         return root
 
     def _input(self, given: GraphInput) -> Tensor:
-        dims = given.dims and tuple(
-            symbol(dim, *self.ranges[dim]) if isinstance(dim, str) else int(dim) for dim in given.dims
-        )
+        sizes = (symbol(d, *self.ranges[d]) if isinstance(d, str) else int(d) for d in given.dims or ())
+        dims = None if given.dims is None else tuple(sizes)
         kind = given.value.type
         kind = kind.elem_type if isinstance(kind, ir.OptionalType) else kind
         if isinstance(kind, ir.SequenceType):
             length = self._symbol(f"{given.name}_length", 0, LARGEST_DIM, Unknown(given.name, "data"))
-            fixed = dims and tuple(dim if isinstance(dim, int) else None for dim in dims)
+            fixed = None if dims is None else tuple(dim if isinstance(dim, int) else None for dim in dims)
             return Tensor(kind.dtype, sequence=Items(length, common=fixed))
         if dims is None:
             self.findings.blockers.append(Blocker(given.name, "input", "its rank is not declared"))
@@ -94,8 +93,6 @@ class Inference:
 
     def _run_body(self, call: Call, scope: Scope, inputs: Sequence[Tensor | None]) -> Scope:
         call.repeatable = False
-        if self._on_trial:
-            self._revisits.spend(len(scope.graph))
         if len(inputs) > len(scope.graph.inputs):
             raise call.error(
                 f"it passes {len(inputs)} inputs to a graph that takes {len(scope.graph.inputs)}"
@@ -106,14 +103,27 @@ class Inference:
         return scope
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Infer without keeping any findings."""
-        kept = self.findings, self._on_trial
+    def trial(self) -> Iterator[Findings]:
+        """Infer with findings of its own, which are lost unless the caller passes them to `keep`."""
+        outer = self.findings, self._on_trial
         self.findings, self._on_trial = Findings(), True
         try:
-            yield
+            yield self.findings
         finally:
-            self.findings, self._on_trial = kept
+            self.findings, self._on_trial = outer
+
+    def keep(self, trial: Findings) -> None:
+        for condition, demand in trial.demands.items():
+            self.findings.demands.setdefault(condition, demand)
+        self.findings.unknowns |= trial.unknowns
+        self.findings.blockers += trial.blockers
+        self.findings.undecided += trial.undecided
+
+    def count_revisit(self) -> None:
+        """A trial has failed. Inside another trial, the work multiplies."""
+        self._revisits = self._revisits + 1 if self._on_trial else 0
+        if self._revisits > MOST_REVISITS:
+            raise InputError(f"nested loops that change shapes need over {MOST_REVISITS:,} repeated passes")
 
     def _visit(self, scope: Scope) -> None:
         tensors, rules = scope.tensors, self._rules

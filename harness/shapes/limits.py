@@ -13,7 +13,9 @@ MOST_NODES = 5_000_000
 # Conditions on the point that decide a rank. Each one costs two more passes over the graph.
 MOST_FORKS = 16
 # A loop whose shapes change is inferred several times, which multiplies when such loops are nested.
-_MOST_REVISITS = 200_000
+MOST_REVISITS = 1000
+
+_GRAPH = ir.AttributeType.GRAPH
 
 
 def check_structure(model: ir.Model) -> None:
@@ -42,17 +44,5 @@ def _bodies(graph: ir.Graph, model: ir.Model) -> Iterator[ir.Graph]:
         if functions and (function := functions.get(node.op_identifier())) is not None:
             yield function.graph
         for attribute in node.attributes.data.values():
-            if isinstance(attribute.value, ir.Graph):
+            if attribute.type is _GRAPH and attribute.value is not None:
                 yield attribute.value
-
-
-class RevisitBudget:
-    def __init__(self) -> None:
-        self._left = _MOST_REVISITS
-
-    def spend(self, nodes: int) -> None:
-        self._left -= nodes
-        if self._left < 0:
-            raise InputError(
-                f"nested loops whose shapes change need over {_MOST_REVISITS:,} extra node visits"
-            )

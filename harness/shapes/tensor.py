@@ -17,8 +17,10 @@ Dims = tuple[Dim, ...]
 
 # The contents of tensors up to this size are followed.
 MOST_VALUES = 1024
-# Floats that decide a shape are scalars and scales. Longer ones are weights, and are never read.
-_MOST_FLOATS_READ = 8
+# Arithmetic is done element by element, and on more than this is never about shapes.
+MOST_COMPUTED = 128
+# Shapes are int64, with a few scalars and scales. Longer constants of other types are weights, never read.
+_MOST_OTHERS_READ = 12
 
 FLOAT, INT32, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.INT64, ir.DataType.BOOL
 FLOAT_BITS = {ir.DataType.FLOAT16: 16, FLOAT: 32, ir.DataType.DOUBLE: 64}
@@ -27,6 +29,7 @@ INTEGER_LIMITS = {
     for bits in (8, 16, 32, 64)
     for dtype in (ir.DataType[f"INT{bits}"], ir.DataType[f"UINT{bits}"])
 }
+_TYPE_OF_CODE = {int(dtype): dtype for dtype in ir.DataType}
 _STRUCT_CODES = {INT64: "q", INT32: "i", BOOL: "B", ir.DataType.INT16: "h", ir.DataType.UINT64: "Q"}
 _STRUCT_CODES |= {FLOAT: "f", ir.DataType.DOUBLE: "d", ir.DataType.FLOAT16: "e"}
 
@@ -67,25 +70,30 @@ def from_array(dtype: ir.DataType | None, array: Any) -> Tensor:
     return Tensor(dtype, array.shape, tuple(array.flat) if array.size <= MOST_VALUES else None)
 
 
-def small_size(dims: Dims | None) -> int | None:
+def small_size(dims: Dims | None, most: int = MOST_VALUES) -> int | None:
     """The number of elements, if it is a number and small enough for them to be followed."""
     size = 1
     for dim in dims or ():
         if not isinstance(dim, int):
             return None
         size *= dim
-    return size if dims is not None and 0 <= size <= MOST_VALUES else None
+    return size if dims is not None and 0 <= size <= most else None
 
 
 def from_constant(constant: ir.TensorProtocol) -> Tensor:
-    dtype = constant.dtype
-    dims: tuple[int, ...] = constant.shape.dims  # type: ignore[assignment]
+    # A model has thousands of constants, and their protobufs answer much faster than their wrappers.
+    proto = constant.raw if type(constant) is ir.serde.TensorProtoTensor else None
+    dtype = constant.dtype if proto is None else _TYPE_OF_CODE[proto.data_type]
+    dims: tuple[int, ...] = constant.shape.numpy() if proto is None else tuple(proto.dims[:])
     size = math.prod(dims)
-    most = MOST_VALUES if dtype not in FLOAT_BITS else _MOST_FLOATS_READ if len(dims) <= 1 else 1
+    most = (
+        MOST_VALUES if dtype is INT64 else 1 if len(dims) > 1 and dtype in FLOAT_BITS else _MOST_OTHERS_READ
+    )
     if size > most or dtype not in _STRUCT_CODES:
         return Tensor(dtype, dims)
     try:
-        return _unpack(dtype, dims, bytes(constant.tobytes()) if size else b"")
+        data = b"" if proto is None else proto.raw_data
+        return _unpack(dtype, dims, data if data or not size else bytes(constant.tobytes()))
     except (struct.error, ValueError, OSError):  # Stripped, or its file is absent: the shape still holds.
         return Tensor(dtype, dims)
 

@@ -31,7 +31,7 @@ def _array(data):
 
 
 def _prepared(case, form):
-    """`inputs`: as it is. `constants`: inputs are initializers. `symbols`: the first input's dims are free."""
+    """`inputs`: as it is. `constants`: inputs are initializers. `symbols`: the first has free dims."""
     model, point = ir.from_proto(case.model), {}
     for index, (value, data) in enumerate(zip(list(model.graph.inputs), case.data_sets[0][0], strict=False)):
         data = _array(data)

@@ -206,7 +206,8 @@ def judge(seed, steps=8, points=12):
         try:
             claimed = engine.at(point)
         except InputError as error:
-            yield "refused", (str(error), any(array.size == 0 for array in real.values()))
+            empty = any(array.size == 0 for array in real.values())
+            yield "refused, with an empty tensor" if empty else "refused", str(error)
             continue
         wrong = [name for name, array in real.items() if not agrees(claimed[name], array.shape)]
         if wrong:

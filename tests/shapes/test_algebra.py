@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import pickle
 import random
 
 import numpy as np
@@ -96,6 +97,7 @@ def test_simplifies(dim, text):
 
 def test_equal_structure_is_the_same_object():
     assert (h + w) * (h - w) is h * h - w * w
+    assert all(pickle.loads(pickle.dumps(dim)) is dim for dim in (h, h // 2, a.minimum(h, 3) * w + 1))
 
 
 def test_a_dim_is_neither_true_nor_false():

@@ -18,7 +18,9 @@ def command(
     operators: analysis_options.OperatorModules = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Write the engine (.se), or the model with its shapes filled in."),
+        typer.Option(
+            "--output", "-o", help="Write the engine (.se), or the model with its shapes filled in."
+        ),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:

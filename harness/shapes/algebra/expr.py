@@ -74,6 +74,13 @@ class Expr:
     def __bool__(self) -> bool:
         raise TypeError(f"whether {self} is zero depends on the point")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must be interned like any other expression."""
+        from harness.shapes.algebra.program import Program, rebuild
+
+        program = Program([self])
+        return rebuild, ([each.args for each in program.symbols], program.constants, program.steps)
+
     def __repr__(self) -> str:
         from harness.shapes.algebra.text import formula
 

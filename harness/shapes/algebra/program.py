@@ -151,6 +151,11 @@ def run(steps: Iterable[Step], slots: list[Any], operations: Operations) -> list
     return slots
 
 
+def rebuild(symbol_args: Iterable[Any], constants: list[Any], steps: Iterable[Step]) -> Any:
+    """The expression that a program's last slot holds."""
+    return run(steps, [*(symbol(*args) for args in symbol_args), *constants], ON_DIMS)[-1]
+
+
 def _key(value: Any) -> Any:
     return repr(value) if isinstance(value, float) else value  # 2.0 must not share a slot with 2.
 

@@ -41,7 +41,11 @@ ROUNDINGS: dict[str, Callable[..., Any]] = {
     "round": np.rint,
 }
 _NEUTRAL = {"real_add": 0, "real_subtract": 0, "real_multiply": 1, "real_divide": 1}
-_DIVISIONS = {"floor": floor_divide, "ceil": ceil_divide, "trunc": truncating_divide}
+_DIVISIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "floor": floor_divide,
+    "ceil": ceil_divide,
+    "trunc": truncating_divide,
+}
 
 
 def _compute(op: str, bits: int, *operands: Any) -> Any:

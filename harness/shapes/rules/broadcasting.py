@@ -3,7 +3,18 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from harness.shapes.algebra import Dim, Expr, bounds, choice, either, equal, maximum, provably_at_most
+from harness.shapes.algebra import (
+    Dim,
+    Expr,
+    bounds,
+    choice,
+    either,
+    equal,
+    is_known,
+    maximum,
+    provably_at_most,
+)
+from harness.shapes.algebra.choices import complexity
 from harness.shapes.call import Call
 from harness.shapes.tensor import Dims
 
@@ -33,9 +44,11 @@ def broadcast_dim(call: Call, a: Dim, b: Dim) -> Dim:
     call.record(either(equal(a, b), _stretches(a, b), _stretches(b, a)))
     if a_is_one == 0 or b_is_one == 0:
         return a if a_is_one == 0 else b
-    if bounds(a)[0] >= 1 and bounds(b)[0] >= 1:
+    if bounds(a)[0] >= 1 and bounds(b)[0] >= 1 and is_known(a) == is_known(b):
         return maximum(a, b)
-    return choice(a_is_one, b, a)  # 1 against 0 gives 0.
+    # 1 against 0 gives 0. Testing the simpler dim lets a point decide even if the other depends on data.
+    simpler, other = sorted((a, b), key=complexity)
+    return choice(equal(simpler, 1), other, simpler)
 
 
 def _was_broadcast_from(result: Dim, operand: Dim) -> bool:

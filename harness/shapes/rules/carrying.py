@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from harness.shapes.algebra import Dim, at_most, choice, is_known, symbols
 from harness.shapes.call import LARGEST_DIM, Call
 from harness.shapes.rules.sequences import shared_dims
+from harness.shapes.scope import Scope
 from harness.shapes.tensor import INT32, INT64, Items, Tensor
 
 _MOST_VALUES_CARRIED = 8
@@ -31,21 +32,28 @@ class Carried:
         born = self._call.scope.inference.born
         return is_known(dim) or all(born.get(name, -1) < self._symbols_before for name in symbols(dim))
 
-    def solve(self, run_body: Callable[[Sequence[Tensor]], Sequence[Tensor]]) -> None:
-        outputs: Sequence[Tensor] = ()
-        stable = not self._initial
-        while not stable:
+    def solve(self, run_body: Callable[[Sequence[Tensor]], Scope], trip: Dim) -> Scope:
+        """Find the closed forms, and give the body as it is on trip number `trip`."""
+        inference = self._call.scope.inference
+        while True:
             state = self._state(lambda place, _: self._changing[place])
-            with self._call.scope.inference.trial():
-                outputs = run_body(state)
+            with inference.trial() as findings:
+                body = run_body(state)
+            outputs = body.outputs[1:]
             held = [self._holds(index, each, outputs[index]) for index, each in enumerate(state)]
-            stable = all(held)
+            if all(held):
+                break
+            inference.count_revisit()
+        if not self._changing:
+            inference.keep(findings)
+            return body
         for (index, position), before in self._changing.items():
             after = _numbers(outputs[index], self._initial[index])[position]
             if self.is_invariant(after - before):
                 self._steps[index, position] = after - before
             elif self.is_invariant(after):
                 self._settled[index, position] = after
+        return run_body(self.after(trip))
 
     def _holds(self, index: int, before: Tensor, after: Tensor) -> bool:
         """Whether the body keeps what was assumed of a tensor. If not, assume less."""

@@ -11,7 +11,7 @@ from harness.shapes.call import Call
 from harness.shapes.rules import arithmetic
 from harness.shapes.rules.broadcasting import broadcast, broadcast_onto
 from harness.shapes.rules.table import rule
-from harness.shapes.tensor import BOOL, FLOAT, INT32, INT64, Dims, Tensor, small_size
+from harness.shapes.tensor import BOOL, FLOAT, INT32, INT64, MOST_COMPUTED, Dims, Tensor, small_size
 
 UINT8 = ir.DataType.UINT8
 
@@ -26,6 +26,7 @@ UINT8 = ir.DataType.UINT8
     "Affine ImageScaler MemcpyFromHost MemcpyToHost ParametricSoftplus Scale ScaledTanh",
     microsoft="BiasAdd BiasGelu BiasSoftmax FastGelu Gelu GroupNorm Inverse MoE MRotaryEmbedding "
     "QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QMoE QuickGelu RotaryEmbedding Trilu",
+    ml="Imputer",
 )
 def same_shape(call: Call) -> Tensor:
     return call.like(0)
@@ -80,7 +81,7 @@ def _broadcast_all(call: Call) -> Dims:
 def _values(call: Call, dtype: ir.DataType | None, dims: Dims | None) -> tuple[Any, ...] | None:
     tensors = [call.input(index) for index in range(len(call.inputs))]
     known = [tensor.values is not None for tensor in tensors]
-    if not any(known) or (size := small_size(dims)) is None or "axis" in call.attributes:
+    if not any(known) or (size := small_size(dims, MOST_COMPUTED)) is None or "axis" in call.attributes:
         return None
     if not all(known):
         # What is known of a shape must not be lost because one of its dims depends on data.
@@ -147,6 +148,11 @@ def clip(call: Call) -> Tensor:
 @rule("PRelu")
 def prelu(call: Call) -> Tensor:
     return call.like(0) if call.opset < 7 else call.like(0, _broadcast_all(call))
+
+
+@rule(ml="Normalizer Scaler")
+def as_floats(call: Call) -> Tensor:
+    return Tensor(FLOAT, call.input(0).dims)
 
 
 @rule("IsInf IsNaN RegexFullMatch")

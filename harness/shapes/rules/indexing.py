@@ -36,8 +36,8 @@ def gather(call: Call) -> Tensor:
 def _demand_in_bounds(call: Call, indices: Tensor, length: Dim) -> None:
     if indices.values:
         numbers = [each for each in indices.values if isinstance(each, int)]
-        extremes = {min(numbers), max(numbers)} if numbers else set()
-        for index in (*extremes, *(each for each in indices.values if isinstance(each, Expr))):
+        extremes: list[Dim] = [min(numbers), max(numbers)] if numbers else []
+        for index in extremes + [each for each in indices.values if isinstance(each, Expr)]:
             inside = both(at_most(-length, index), at_most(index, length - 1))
             call.require(inside, "index {} is outside an axis of {}", index, length)
     elif indices.span is not None:

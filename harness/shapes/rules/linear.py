@@ -17,7 +17,7 @@ def _product_dims(call: Call, a: Dims, b: Dims) -> Dims:
     return (*broadcast(call, (a[:-2], b[:-2])), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
 
-@rule("MatMul")
+@rule("MatMul", microsoft="GemmFastGelu")
 def matmul(call: Call) -> Tensor:
     return Tensor(call.same_type(call.inputs), _product_dims(call, call.dims(0), call.dims(1)))
 

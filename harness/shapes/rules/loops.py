@@ -45,8 +45,7 @@ def loop(call: Call) -> Sequence[Tensor]:
         return inference.enter(call, graph, [Tensor(INT64, (), (trip,)), _TRUE, *state], enters)
 
     try:
-        carried.solve(lambda state: run(state).outputs[1:])
-        body = run(carried.after(trip))
+        body = carried.solve(run, trip)
     except ShapeError:
         if enters == 1:
             raise
@@ -67,24 +66,26 @@ def loop(call: Call) -> Sequence[Tensor]:
 
 
 def _trip_count(call: Call, limit: Dim | None, goes_on: Tensor, trip: Dim, carried: Carried) -> Dim:
+    """How many trips a loop makes, given that its condition holds at the start."""
+    most = LARGEST_DIM if limit is None else limit
     condition = goes_on.values[0] if goes_on.values else None
-    counted: Dim | None = None
-    if condition == 1 and limit is not None:
-        return limit
     if condition is not None and carried.is_invariant(condition):
-        return choice(
-            condition,
-            call.fresh() if limit is None else limit,
-            minimum(1, LARGEST_DIM if limit is None else limit),
-        )
-    if isinstance(condition, Expr) and condition.op == "not_negative" and isinstance(trip, Expr):
-        slope, rest = linear_in(condition.args[0], trip) or (0, 0)
-        if isinstance(slope, int) and slope < 0 and carried.is_invariant(rest):
-            # The last trip is the first at which `rest + slope * trip` is negative.
-            counted = maximum(rest // -slope + 2, 1)
-    if counted is None:
-        return call.fresh(limit, least=int(limit is None or at_most(1, limit) == 1))
-    return counted if limit is None else minimum(counted, limit)
+        return choice(condition, call.fresh() if limit is None else limit, minimum(1, most))
+    tests = condition.args if isinstance(condition, Expr) and condition.op == "min" else (condition,)
+    counts = [count for test in tests if (count := _trips_while(test, trip, carried)) is not None]
+    if len(counts) == len(tests):
+        return minimum(*counts, most)
+    return call.fresh(limit, least=int(at_most(1, most) == 1))
+
+
+def _trips_while(test: Dim | None, trip: Dim, carried: Carried) -> Dim | None:
+    if not isinstance(test, Expr) or test.op != "not_negative" or not isinstance(trip, Expr):
+        return None
+    slope, rest = linear_in(test.args[0], trip) or (0, 0)
+    if not isinstance(slope, int) or slope >= 0 or not carried.is_invariant(rest):
+        return None
+    # The last trip is the first at which `rest + slope * trip` is negative.
+    return maximum(rest // -slope + 2, 1)
 
 
 def _finish(call: Call, body: Scope, trip: Dim, trips: Dim) -> None:

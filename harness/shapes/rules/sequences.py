@@ -157,11 +157,11 @@ def sequence_map(call: Call) -> Sequence[Tensor]:
             ]
             results = [inference.enter(call, graph, row).outputs for row in rows]
         return [Tensor(column[0].dtype, sequence=_listing(column)) for column in zip(*results, strict=True)]
-    commons = [x.dims and tuple(dim if is_known(dim) else None for dim in x.dims) for x in body.outputs]
-    return [
-        Tensor(x.dtype, sequence=Items(count, common=common))
-        for x, common in zip(body.outputs, commons, strict=True)
-    ]
+    return [Tensor(x.dtype, sequence=Items(count, common=_known_dims(x))) for x in body.outputs]
+
+
+def _known_dims(tensor: Tensor) -> Shared:
+    return None if tensor.dims is None else tuple(dim if is_known(dim) else None for dim in tensor.dims)
 
 
 @rule("Optional OptionalGetElement")

@@ -24,6 +24,7 @@ from harness.shapes.tensor import (
     FLOAT_BITS,
     INT32,
     INT64,
+    MOST_COMPUTED,
     MOST_VALUES,
     Tensor,
     from_constant,
@@ -73,7 +74,7 @@ def constant_of_shape(call: Call) -> Tensor:
     if fill.values is None or count is not None:
         return Tensor(fill.dtype, dims, fill.values and fill.values * (count or 0))
     whole = float(fill.values[0]).is_integer() and all(bounds(dim)[0] > 0 for dim in dims)
-    return Tensor(fill.dtype, dims, span=(int(fill.values[0]),) * 2 if whole else None)  # type: ignore[arg-type]
+    return Tensor(fill.dtype, dims, span=(int(fill.values[0]),) * 2 if whole else None)
 
 
 @rule("RandomNormal RandomUniform")
@@ -97,7 +98,7 @@ def range_(call: Call) -> Tensor:
     count = maximum(ceil_divide(limit - start, step), 0)
     if not is_known(count) and isinstance(count, Expr) and count.op == "max":
         count = call.scope.inference.size_for(call, count)
-    if isinstance(count, int) and count <= MOST_VALUES:
+    if isinstance(count, int) and count <= MOST_COMPUTED:
         return Tensor(dtype, (count,), tuple(start + index * step for index in range(count)))
     last = start + (count - 1) * step
     span = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -32,9 +33,9 @@ def by_onnx(call: Call) -> Sequence[Tensor]:
     symbolic = dict.fromkeys(
         dim for each in given.values() for dim in each.dims or () if isinstance(dim, Expr)
     )
-    names: dict[Dim, str] = {dim: f"dim{index}" for index, dim in enumerate(symbolic)}
+    names: dict[Dim, Any] = {dim: f"dim{index}" for index, dim in enumerate(symbolic)}
     types = {
-        name: onnx.helper.make_tensor_type_proto(each.dtype or 0, [names.get(d, d) for d in each.dims or ()])  # type: ignore[misc]
+        name: onnx.helper.make_tensor_type_proto(each.dtype or 0, [names.get(d, d) for d in each.dims or ()])
         for name, each in given.items()
     }
     contents = {

@@ -10,11 +10,12 @@ Rule = Callable[[Call], Tensor | Sequence[Tensor]]
 RULES: dict[tuple[str, str], Rule] = {}
 
 
-def rule(standard: str = "", microsoft: str = "", nchwc: str = "") -> Callable[[Rule], Rule]:
+def rule(standard: str = "", microsoft: str = "", nchwc: str = "", ml: str = "") -> Callable[[Rule], Rule]:
     """Register a rule for the operators named, with spaces between them, in each domain."""
 
     def register(function: Rule) -> Rule:
-        for domain, names in (("", standard), ("com.microsoft", microsoft), ("com.microsoft.nchwc", nchwc)):
+        domains = {"": standard, "com.microsoft": microsoft, "com.microsoft.nchwc": nchwc, "ai.onnx.ml": ml}
+        for domain, names in domains.items():
             RULES.update({(domain, name): function for name in names.split()})
         return function
 
