@@ -73,7 +73,7 @@ class _OpenFile:
         if self._stamp() != self.stamp:
             raise InputError(f"{self.path}: overwritten since it was loaded; load it again")
         if like.dtype.bitwidth < _PACKED_BITS:
-            return ir.PackedTensor(np.frombuffer(data, np.uint8), like.dtype, shape=like.shape)
+            return ir.PackedTensor(np.frombuffer(data, np.uint8), like.dtype, shape=like.shape.numpy())
         return ir.Tensor(np.frombuffer(data, like.dtype.numpy()).reshape(like.shape.numpy()), like.dtype)
 
 

@@ -37,7 +37,7 @@ def deferred(like: ir.TensorProtocol, read: Callable[[], ir.TensorProtocol]) -> 
     return ir.LazyTensor(
         read,
         like.dtype,
-        like.shape,
+        ir.Shape(like.shape.numpy(), frozen=True),
         name=like.name,
         doc_string=like.doc_string,
         metadata_props=dict(like.metadata_props),

@@ -121,7 +121,7 @@ class _ModelBuild:
         return await self._memo.once(
             self._key("make", variant, case.dims),
             Made,
-            partial(call, self._workers, "pass", self._need, tasks.make, *arguments),
+            partial(call, self._workers, "transform", self._need, tasks.make, *arguments),
             self._reusable and not reads_users_files(variant),
             lambda known: self._are_whole(known.artifact),
         )

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -52,11 +52,11 @@ class Memo:
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind | Failure, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
-def _write(path: Path, kind: type, record: object) -> None:
+def _write(path: Path, kind: Any, record: object) -> None:
     content = _adapter(kind).dump_json(record)
     with replacing(path) as draft:
         draft.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
@@ -68,7 +68,7 @@ def _read(path: Path, kind: type[Record]) -> Record | Failure | None:
         checksum, _, content = path.read_bytes().partition(b"\n")
         if checksum != hashlib.sha256(content).hexdigest().encode():
             return None
-        record: Record | Failure = _adapter(kind).validate_json(content)
+        record: Record | Failure = _adapter(cast(Any, kind)).validate_json(content)
     except (FileNotFoundError, ValidationError):
         return None
     path.touch()  # `harness gc` keeps what was used lately.

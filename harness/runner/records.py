@@ -8,7 +8,7 @@ from harness.passes.registry import Kind
 from harness.store.status import Status
 from harness.timing.subject import Timings
 
-Stage = Literal["fetch", "prepare", "pass", "check", "analyse", "time"]
+Stage = Literal["fetch", "prepare", "transform", "check", "analyse", "time"]
 PlanRow = tuple[str, int, int, int, int]  # tensor, offset, size, first step, last step
 
 

@@ -16,8 +16,7 @@ from harness.errors import InputError, describe
 from harness.graph.editing import all_nodes
 from harness.graph.loading import load
 from harness.graph.saving import save
-from harness.passes import checking
-from harness.passes.pipeline import transform
+from harness.passes import checking, pipeline
 from harness.passes.weightless.markers import is_stripped
 from harness.runner.operators import Operators
 from harness.runner.orders import Order
@@ -65,10 +64,14 @@ def prepare(
     return Prepared(Made(digest, file_bytes, _count_nodes(model)), dims, feeds)
 
 
-def make(order: Order, variant: Variant, original: Path, point: dict[str, int], store: Artifacts) -> Made:
+def transform(
+    order: Order, variant: Variant, original: Path, point: dict[str, int], store: Artifacts
+) -> Made:
     entry = order.entry
     try:
-        result = transform(load(original), variant.passes, entry.dims, point, entry.inputs, variant.options)
+        result = pipeline.transform(
+            load(original), variant.passes, entry.dims, point, entry.inputs, variant.options
+        )
     except Exception as error:
         _note_users_line(error)
         raise
@@ -141,7 +144,7 @@ def analyse(order: Order, path: Path, points: list[dict[str, int]], feeds: Path 
     for point in points:
         try:
             figures, plan = count_and_plan(engine.case(point), point, entry.bounds)
-            analyses.append(Analysed(shape_figures | figures, [tuple(row) for row in plan]))
+            analyses.append(Analysed(shape_figures | figures, [row[:] for row in plan]))
         except InputError as error:
             analyses.append(Analysed(shape_figures, note=describe(error)))
     return analyses
@@ -158,7 +161,7 @@ def _read_feeds(path: Path, names: set[str | None]) -> dict[str, Any]:
 
 def _filled(order: Order, model: ir.Model) -> ir.Model:
     """A model without weights is checked and timed with seeded ones."""
-    return transform(model, ["fill_weights"], order.entry.dims, inputs=order.entry.inputs).model
+    return pipeline.transform(model, ["fill_weights"], order.entry.dims, inputs=order.entry.inputs).model
 
 
 def _put(model: ir.Model, store: Artifacts) -> str:

@@ -53,13 +53,12 @@ class _Bench:
     def file(self, digest: str) -> Path:
         return self.depot.checkout(digest, self.scratch)
 
-    def step(
-        self, stage: Stage, name: str, *arguments: Any, on_progress: Callable[..., None] | None = None
-    ) -> Any:
+    def step(self, stage: Stage, *arguments: Any, on_progress: Callable[..., None] | None = None) -> Any:
+        """Call the function of `steps` that has the stage's name. Gives its result, or a Failure."""
         try:
             with closing(Child(_step_server(), self.order.limits(this_machine().memory_bytes))) as child:
                 child.ask("enter", self.user_folder, self.scratch, self.order.operators)
-                return child.ask(name, self.order, *arguments, on_progress=on_progress)
+                return child.ask(stage, self.order, *arguments, on_progress=on_progress)
         except ChildError as error:
             # Scratch paths differ from run to run, and mean nothing to the reader.
             return Failure(error.status, stage, error.cause.replace(f"{self.scratch}/", ""))
@@ -75,15 +74,17 @@ def fetch(
     depot: Depot, order: Order, pin: Pin | None, on_progress: Callable[..., None]
 ) -> tuple[str, Pin | None] | Failure:
     with _bench(depot, order) as bench:
-        fetched: tuple[str, Pin | None] | Failure
-        fetched = bench.step("fetch", "fetch", pin, depot.artifacts, on_progress=on_progress)
+        fetched: tuple[str, Pin | None] | Failure = bench.step(
+            "fetch", pin, depot.artifacts, on_progress=on_progress
+        )
         return fetched
 
 
 def prepare(depot: Depot, order: Order, source: str, points: list[dict[str, int]]) -> Prepared | Failure:
     with _bench(depot, order) as bench:
-        prepared: Prepared | Failure
-        prepared = bench.step("prepare", "prepare", bench.file(source), source, points, depot.artifacts)
+        prepared: Prepared | Failure = bench.step(
+            "prepare", bench.file(source), source, points, depot.artifacts
+        )
     if isinstance(prepared, Prepared):
         for digest in {prepared.made.artifact, *prepared.feeds} - {source}:
             depot.publish(digest)
@@ -95,9 +96,7 @@ def make(
 ) -> Made | Failure:
     _step_server().preload([f"harness.passes.{name}" for name in variant.passes if name in BUILT_IN])
     with _bench(depot, order) as bench:
-        made: Made | Failure = bench.step(
-            "pass", "make", variant, bench.file(original), point, depot.artifacts
-        )
+        made: Made | Failure = bench.step("transform", variant, bench.file(original), point, depot.artifacts)
     if isinstance(made, Made):
         depot.publish(made.artifact)
     return made
@@ -116,13 +115,11 @@ def assess(
         reference = bench.file(original)
         path = reference if made.artifact == original else bench.file(made.artifact)
         checks: list[Checked] | Failure
-        checks = bench.step(
-            "check", "check", variant, made, reference, None if path == reference else path, points
-        )
+        checks = bench.step("check", variant, made, reference, None if path == reference else path, points)
         if isinstance(checks, Failure):
             return checks
         runs = any(each.status in TIMED for each in checks)
-        analyses = bench.step("analyse", "analyse", path, points, bench.file(feeds) if runs else None)
+        analyses = bench.step("analyse", path, points, bench.file(feeds) if runs else None)
     if isinstance(analyses, Failure):
         # The variant can still be timed.
         analyses = [Analysed(note=f"not analysed: {analyses.cause}")] * len(points)
