@@ -99,6 +99,11 @@ def test_quantised_weights_stay_quantised():
     assert operators(rewritten(model).model)["DequantizeLinear"] == 1
 
 
+def test_text_constants_keep_their_meaning():
+    body = 'm = RegexFullMatch <pattern = "a+"> (words) z = Where(m, x, half)'
+    rewritten(chain(body, words=np.array(["a", "b", "aa", ""], object)))
+
+
 def test_a_fixed_condition_picks_its_branch():
     choose = """If (p) <then_branch = a () => (float[?,?,?] o) <float k = {2}> { t = Cos(x) o = Mul(t, k) },
                         else_branch = b () => (float[?,?,?] o) { o = Neg(x) }>"""

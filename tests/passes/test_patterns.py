@@ -56,6 +56,12 @@ def test_layer_norm(opset, tail):
     assert operators(rewritten(model_of(f"{NORM} {tail}", opset)).model) == {"LayerNormalization": 1}
 
 
+@pytest.mark.parametrize("dims", ["n,s,6", "n,6,s"])
+def test_a_norm_far_from_zero_keeps_its_digits(dims):
+    x = 1000 + np.random.default_rng(0).standard_normal((2, 6, 6), np.float32)
+    rewritten(model_of(f"{NORM} y = Div(d, r)", dims=dims), tolerance=3e-4, feeds=[{"x": x}])
+
+
 def test_a_scale_along_another_axis_stays_outside():
     model = model_of(f"{NORM} q = Div(d, r) y = Mul(q, wide)", dims="n,6,6")
     assert operators(rewritten(model).model) == {"LayerNormalization": 1, "Mul": 1}

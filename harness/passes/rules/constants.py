@@ -44,6 +44,8 @@ def fold_constant(node: ir.Node, rewriter: Rewriter) -> Replacement:
     if any(rewriter.tensor(each) is None and not is_overridable(each, rewriter.model) for each in given):
         return None
     tensors = [rewriter.weight(value) for value in given]
+    if any(each.dtype is ir.DataType.STRING for each in tensors):
+        return None
     run = partial(_evaluate, _session(node, tensors, rewriter.opset(node)), tensors)
     results = _deferred(node, run, rewriter) or [ir.tensor(array) for array in run()]
     growth = sum(each.nbytes for each in results) - sum(each.nbytes for each in tensors)

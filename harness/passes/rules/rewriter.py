@@ -18,7 +18,7 @@ from harness.passes.weightless.markers import is_hollow
 Array = NDArray[Any]
 Replacement = ir.Value | Sequence[ir.Value | None] | None
 
-_MOST_SWEEPS = 50
+_MOST_REWRITES_PER_NODE = 20
 
 
 class Refusal(Exception):  # noqa: N818  (an answer, not an error)
@@ -49,22 +49,24 @@ class Rewriter(Editor):
         self._unshadow()
         context.apply("remove_unused_node", self.remove_unused())
         self.facts = Facts(model, context)
+        self._most_rewrites = _MOST_REWRITES_PER_NODE * sum(1 for _ in all_nodes(model))
         self._refusals: dict[ir.Node, dict[str, str]] = {}
 
     def run(self, rules: Sequence[Rule]) -> bool:
         """Returns whether anything changed."""
         by_operator: dict[tuple[str, str], list[Rule]] = {}
-        for sweep in range(_MOST_SWEEPS):
-            changed = False
+        total = 0
+        while total <= self._most_rewrites:
+            before = total
             for node in all_nodes(self.model):
                 operator = node.domain, node.op_type
                 if operator not in by_operator:
                     by_operator[operator] = [each for each in rules if _is_for(each, node)]
                 # A function's attribute differs from call to call.
                 if by_operator[operator] and not any(each.is_ref() for each in node.attributes.values()):
-                    changed |= any(self._try(each, node) for each in by_operator[operator])
-            if not changed:
-                return sweep > 0
+                    total += any(self._try(each, node) for each in by_operator[operator])
+            if total == before:
+                return total > 0
         busiest = max((each.name for each in rules), key=lambda name: self.context.applied[name])
         raise InputError(f"the rules never settle: {busiest!r} may be matching its own result")
 
