@@ -57,7 +57,10 @@ def transform(
         if name not in names:
             raise InputError(f"there are options for {name!r}, which is not run; {suggest(name, names)}")
     context = PassContext(ranges or {}, point, inputs or {})
-    model = model.clone()
+    try:
+        model = model.clone()
+    except RuntimeError as error:
+        raise InputError("a node of the model reads a tensor that no earlier node makes") from error
     if any(each.name not in BUILT_IN for each in resolved):
         _unshare(model)
     for each in resolved:

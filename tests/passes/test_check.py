@@ -207,6 +207,16 @@ def test_a_lossy_variant_of_a_chaotic_model_is_unverifiable():
     assert result.status == "unverifiable"
 
 
+@pytest.mark.parametrize("name", ["q", "renamed"])
+@pytest.mark.parametrize(("factor", "status"), [(1.00004, "ok"), (1.01, "wrong")])
+def test_a_value_on_the_edge_of_a_quantisation_step(name, factor, status):
+    body = "{t} = Mul(x, {k}) {q} = QuantizeLinear({t}, step, zero) d = DequantizeLinear({q}, step, zero)"
+    original, variant = body.format(t="t", k="one", q="q"), body.format(t="u", k="factor", q=name)
+    given = {"step": np.float32(0.02), "zero": np.int8(0), "factor": np.float32(factor)}
+    result = compared(f"{original} y = Neg(d)", f"{variant} y = Neg(d)", given=given)
+    assert (result.status, result.noise_floor is not None) == (status, True)
+
+
 def test_a_structural_variant_needs_the_shapes_alone():
     assert compared(LAYERS, LAYERS.replace("Tanh", "Relu"), kind="structural").status == "ok"
     assert compared("y = Neg(x)", "y = Concat <axis = 1> (x, x)", kind="structural").status == "wrong"

@@ -4,7 +4,15 @@ import pytest
 
 import harness
 from tests.hard_cases import parse
-from tests.passes.comparing import operators, reasons, rewritten, serialised, weights
+from tests.passes.comparing import (
+    assert_same_outputs,
+    operators,
+    random_feeds,
+    reasons,
+    rewritten,
+    serialised,
+    weights,
+)
 
 NUMBERS = {"zero": [0], "one": [1], "two": [2], "four": [4], "rest": [-1], "end": [2**63 - 1]}
 FLOATS = {
@@ -92,6 +100,15 @@ def test_a_constant_that_would_swell_the_file_stays_unless_it_is_a_weight():
     assert "bytes to the file" in reasons(rewritten(added, ["fold_constants"]), "fold_constant")[0]
     multiplied = chain(f"{fill} z = MatMul(x, w)", big=[4, 100_000])
     assert "ConstantOfShape" not in operators(rewritten(multiplied, ["fold_constants"]).model)
+
+
+def test_large_weights_are_folded_as_they_are_saved(tmp_path):
+    body = "a = Transpose(w) b = Reshape(a, to) c = Neg(b) z = MatMul(x, c)"
+    model = chain(body, to=[4, -1], **weights(w=(100_000, 4)))
+    harness.save(rewritten(model).model, tmp_path / "model.onnx")
+    saved = harness.load(tmp_path / "model.onnx")
+    assert operators(saved) == {"MatMul": 1, "Sin": 1}
+    assert_same_outputs(model, saved, random_feeds(model, 0))
 
 
 def test_quantised_weights_stay_quantised():

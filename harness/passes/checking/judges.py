@@ -93,17 +93,19 @@ class ExactJudge:
 
 @dataclass(frozen=True)
 class LossyJudge:
-    reference: Reference
-    variant: ir.Model
+    exact: ExactJudge
     metric: str
     budget: float
 
     def __call__(self, outputs: Sequence[Tensors], settings: Settings) -> CheckResult:
-        reference, budget = self.reference, self.budget
+        reference, budget = self.exact.reference, self.budget
         errors = {name: self._error(name, outputs) for name in reference.names}
         beyond = sorted((name for name in errors if errors[name] > budget), key=lambda name: -errors[name])
         if not beyond:
             return CheckResult("ok", max(errors.values()))
+        # The model may only be amplifying rounding, as a quantised one does with a single step.
+        if (strictly := self.exact(outputs, settings)).status == "ok":
+            return strictly
         noise = {name: self._error(name, reference.nudged_outputs) for name in beyond}
         # Noise that could not use up half of the budget is no excuse.
         faulty = [
@@ -119,11 +121,11 @@ class LossyJudge:
                 "unverifiable", cause=f"{about}, but rounding alone moves it by {noise[name]:.2g}"
             )
         relative = budget if self.metric == "relative_l2" else distance(*pairs[index]).overall / 2
-        first = first_beyond(reference.model, self.variant, reference.samples[index], relative)
+        first = first_beyond(reference.model, self.exact.variant, reference.samples[index], relative)
         return _wrong(errors[name], about, first or name)
 
     def _error(self, name: str, outputs: Sequence[Tensors]) -> float:
-        expected = [each[name] for each in self.reference.outputs[: len(outputs)]]
+        expected = [each[name] for each in self.exact.reference.outputs[: len(outputs)]]
         return lossy_error(self.metric, expected, [each[name] for each in outputs])
 
 

@@ -73,12 +73,8 @@ def check(
             _ = reference.noise  # The original's row always reports it.
         else:
             path, settings = files.enter_context(saved(variant)), [REFERENCE, *settings]
-        model = variant or original
-        judge = (
-            ExactJudge(reference, model, path)
-            if budget is None
-            else LossyJudge(reference, model, metric, budget)
-        )
+        exact = ExactJudge(reference, variant or original, path)
+        judge = exact if budget is None else LossyJudge(exact, metric, budget)
         result = _verdict(reference, path, judge, settings)
     if result.status == "wrong" and unpaired:
         result = CheckResult("unverifiable", cause=f"its random operators were renamed, and {result.cause}")

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from harness.graph.editing import is_op
+from harness.graph.constants import constant_tensor
+from harness.graph.editing import input_at, is_op
 from harness.passes.checking.cutting import captured_name, changed_regions, computed, cut, region_inputs
 from harness.passes.checking.measures import SAME, Distance, distance, lossy_error, mismatch, worst
 from harness.passes.checking.noise import nudged_feeds, nudged_model
@@ -25,7 +26,7 @@ _MOST_CAPTURED_BYTES = 2**28
 _NOISE_RUNS = 3
 _WIDENINGS = 3
 # A value that lies on the edge of a quantisation step may round either way.
-_QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
+_QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear")
 _MOST_ON_EDGE = 0.02
 
 
@@ -149,16 +150,16 @@ class _Regions:
         return agreement(errors[name], self._tolerances[name], noise[name])
 
     def _error(self, name: str, expected: Any, actual: Any) -> Distance:
-        error = distance(expected, actual)
-        if (
-            is_op(self._values[name].producer(), *_QUANTISERS)
-            and error.overall <= 1
-            and expected.dtype.kind in "iu"
-        ):
-            steps = np.abs(expected.astype(np.int64) - actual)
-            if steps.max(initial=0) <= 1 and steps.sum() <= max(1, _MOST_ON_EDGE * steps.size):
+        node = self._values[name].producer()
+        if node and is_op(node, *_QUANTISERS) and not mismatch(expected, actual):
+            is_integer = expected.dtype.kind in "iu"
+            scale = None if is_integer else constant_tensor(input_at(node, 1), self._original)
+            step = 1 if is_integer else 0 if scale is None else float(np.abs(scale.numpy()).max())
+            moved = np.abs(expected.astype(np.float64) - actual)
+            is_rare = np.count_nonzero(moved) <= max(1, _MOST_ON_EDGE * moved.size)
+            if is_rare and moved.max(initial=0) < 1.5 * step:
                 return SAME
-        return error
+        return distance(expected, actual)
 
     @cached_property
     def _variant_session(self) -> Session:

@@ -1,7 +1,7 @@
 """Computing now what would be the same on every run."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from harness.runtime.settings import CPU
 # A result may be this much larger than what it is made from, unless it is a weight.
 MOST_GROWTH_BYTES = 2**20
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+Computation = Callable[[], list[Array]]
 _MOST_SESSIONS = 256
 _sessions: dict[Hashable, Any] = {}
 
@@ -46,7 +47,7 @@ def fold_constant(node: ir.Node, rewriter: Rewriter) -> Replacement:
     tensors = [rewriter.weight(value) for value in given]
     if any(each.dtype is ir.DataType.STRING for each in tensors):
         return None
-    run = partial(_evaluate, _session(node, tensors, rewriter.opset(node)), tensors)
+    run = _computation(node, tensors, rewriter)
     results = _deferred(node, run, rewriter) or [ir.tensor(array) for array in run()]
     growth = sum(each.nbytes for each in results) - sum(each.nbytes for each in tensors)
     if growth > MOST_GROWTH_BYTES and not all(map(_is_weight, node.outputs)):
@@ -78,15 +79,29 @@ def _is_weight(value: ir.Value) -> bool:
     return bool(uses) and all(is_op(node, *_WEIGHTED) and index == 1 for node, index in uses)
 
 
-def _deferred(node: ir.Node, run: Any, rewriter: Rewriter) -> list[ir.TensorProtocol]:
+def _computation(node: ir.Node, tensors: Sequence[ir.TensorProtocol], rewriter: Rewriter) -> Computation:
+    """Weights are mostly only rearranged, which needs neither a session nor its copies."""
+    shape = rewriter.facts.fixed_dims(node.outputs[0])
+    if shape is not None and _is_plain(tensors[0].dtype):
+        if is_op(node, "Reshape", "Flatten", "Squeeze", "Unsqueeze"):
+            return lambda: [tensors[0].numpy().reshape(shape)]
+        if is_op(node, "Transpose"):
+            order = node.attributes.get_ints("perm")
+            return lambda: [tensors[0].numpy().transpose(order).copy()]
+    return partial(_evaluate, _session(node, tensors, rewriter.opset(node)), tensors)
+
+
+def _is_plain(dtype: ir.DataType | None) -> bool:
+    """Whether numpy has this type of number itself."""
+    return dtype is not None and dtype.numpy().kind in "biuf" and dtype.numpy().isbuiltin == 1
+
+
+def _deferred(node: ir.Node, run: Computation, rewriter: Rewriter) -> list[ir.TensorProtocol]:
     """A large result whose type and shape are known is computed only when it is saved."""
     dtype, shape = rewriter.facts.dtype(node.outputs[0]), rewriter.facts.fixed_dims(node.outputs[0])
     if len(node.outputs) > 1 or dtype is None or shape is None:
         return []
-    if not all(
-        each and each.numpy().kind in "biuf" and each.numpy().isbuiltin == 1
-        for each in (dtype, *map(rewriter.facts.dtype, filter(None, node.inputs)))
-    ):
+    if not all(_is_plain(rewriter.facts.dtype(each)) for each in (*node.inputs, *node.outputs) if each):
         return []
     if math.prod(shape) * dtype.itemsize <= MOST_GROWTH_BYTES:
         return []
