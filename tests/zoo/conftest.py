@@ -80,7 +80,7 @@ class Hub:
         self._call()
         response = httpx2.Response(404, request=httpx2.Request("GET", "http://127.0.0.1/"))
         if revision not in self.commits:
-            raise errors.RevisionNotFoundError("no such revision", response=response)
+            raise errors.HfHubHTTPError("no such revision", response=response)
         if file not in self.commits[revision]:
             raise errors.RemoteEntryNotFoundError("no such file", response=response)
         data = self.commits[revision][file]

@@ -24,7 +24,7 @@ _SILENCE_SECONDS = 60
 
 
 class NotOnHubError(InputError):
-    """The repository is there, but not this revision, or not this file in it."""
+    """The hub answered, and does not have what was asked for."""
 
 
 def hub_commit(source: Source) -> str:
@@ -95,7 +95,8 @@ def _stream(url: str, target: Path, on_progress: OnProgress) -> None:
 def _hub_errors(label: str) -> Iterator[None]:
     try:
         yield
-    except (errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError) as error:
-        raise NotOnHubError(f"cannot download {label}: {describe(error)}") from error
     except (OSError, httpx2.HTTPError, errors.HFValidationError) as error:
+        # By status, since a mirror does not send the headers that tell the client what was missing.
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 404:
+            raise NotOnHubError(f"cannot download {label}: no such repository, revision or file") from error
         raise InputError(f"cannot download {label}: {describe(error)}") from error
