@@ -28,6 +28,8 @@ def load(path: str | os.PathLike[str]) -> ir.Model:
         proto, left_in_file = _parse_without_weights(source)
         _densify(proto.graph)
         model = ir.from_proto(proto)
+        if not _is_sorted(proto.graph):
+            model.graph.sort()
     except InputError:
         raise
     except OSError as error:
@@ -99,6 +101,16 @@ def _parse_without_weights(source: _OpenFile) -> tuple[onnx.ModelProto, dict[str
         # The opsets follow the graph, so a file cut just there is still valid protobuf.
         raise ValueError("it imports no opset")
     return proto, left_in_file
+
+
+def _is_sorted(graph: onnx.GraphProto) -> bool:
+    """The spec demands it, but onnxruntime also runs files whose nodes stand in any order."""
+    made_later: set[str] = set()
+    for node in reversed(graph.node):
+        if not made_later.isdisjoint(node.input):
+            return False
+        made_later.update(filter(None, node.output))
+    return True
 
 
 def _densify(graph: onnx.GraphProto) -> None:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from harness.files import replacing
 from harness.graph import wire
 from harness.graph.loading import LAZY_BYTES
-from harness.graph.tensors import Replace, deferred, stored_tensors
+from harness.graph.tensors import deferred, stored_tensors
 
 # One protobuf holds 2 GiB; the margin is for the graph itself.
 MOST_INLINE_BYTES = 2**31 - 2**27
@@ -23,14 +23,13 @@ _NO_DATA = ir.Tensor(np.empty(0, np.uint8))
 def save(model: ir.Model, path: str | os.PathLike[str]) -> None:
     """Write one self-contained file or, past protobuf's 2 GB, a file and `<file>.data` beside it."""
     path = Path(path).absolute()
-    tensors = list(stored_tensors(model))
     with replacing(path) as draft:
-        if sum(_stored_bytes(tensor) for tensor, _ in tensors) > MOST_INLINE_BYTES:
+        if sum(_stored_bytes(tensor) for tensor, _ in stored_tensors(model)) > MOST_INLINE_BYTES:
             # Small tensors stay inline, where onnxruntime's shape inference needs them.
             ir.save(model, draft, "protobuf", f"{path.name}.data", LAZY_BYTES, convert_attributes=True)
         else:
             with draft.open("wb") as file:
-                _write_inline(model, tensors, file)
+                _write_inline(model, file)
 
 
 def _stored_bytes(tensor: ir.TensorProtocol) -> int:
@@ -38,18 +37,20 @@ def _stored_bytes(tensor: ir.TensorProtocol) -> int:
     return tensor.raw.ByteSize() if isinstance(tensor, ir.serde.TensorProtoTensor) else tensor.nbytes
 
 
-def _write_inline(model: ir.Model, tensors: list[tuple[ir.TensorProtocol, Replace]], file: BinaryIO) -> None:
-    values = [value for value in model.graph.initializers.values() if value.const_value is not None]
-    streamed: list[ir.TensorProtocol | None] = []
+def _write_inline(model: ir.Model, file: BinaryIO) -> None:
+    streamed: list[ir.TensorProtocol | None] = []  # One for each initializer that will be written.
     with ExitStack() as undo:
-        for index, (tensor, replace) in enumerate(tensors):
-            # `stored_tensors` gives the main graph's initializers first.
-            streams = index < len(values) and _is_worth_streaming(tensor)
-            if index < len(values):
-                streamed.append(tensor if streams else None)
-            if streams or isinstance(tensor, ir.ExternalTensor):
+        for value in model.graph.initializers.values():
+            if (tensor := value.const_value) is None:
+                continue
+            streamed.append(tensor if _is_worth_streaming(tensor) else None)
+            if streamed[-1] is not None:
+                undo.callback(setattr, value, "const_value", tensor)
+                value.const_value = _stand_in(tensor, _NO_DATA)
+        for tensor, replace in stored_tensors(model):
+            if isinstance(tensor, ir.ExternalTensor):
                 undo.callback(replace, tensor)
-                replace(_stand_in(tensor, _NO_DATA if streams else tensor))
+                replace(_stand_in(tensor, tensor))
         skeleton = ir.to_proto(model).SerializeToString(deterministic=True)
     graph = wire.last_field(skeleton, wire.MODEL_GRAPH)
     assert graph is not None
@@ -82,7 +83,7 @@ def _graph_pieces(
         if tensor is None:
             continue
         raw = wire.last_field(skeleton, wire.TENSOR_RAW_DATA, field)
-        assert raw is not None
+        assert raw is not None and raw.size == 0
         head = skeleton[field.content : raw.start] + wire.header(wire.TENSOR_RAW_DATA, tensor.nbytes)
         size = len(head) + tensor.nbytes + field.end - raw.end
         yield skeleton[at : field.start] + wire.header(wire.GRAPH_INITIALIZER, size) + head

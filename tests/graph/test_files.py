@@ -20,12 +20,19 @@ def matmul():
     return parse(text, w=WEIGHT, b=np.zeros(96, np.float32))
 
 
+def with_function():
+    text = """g (float[96, 96] x) => (float[96, 96] y) { p = MatMul(x, w)  y = local.Double(p) }
+        <domain: "local", opset_import: ["" : 21]>
+        Double (a) => (b) { two = Constant<value = float {2}>()  b = Mul(a, two) }"""
+    return parse(text, w=WEIGHT)
+
+
 def save_external(path, location="weights.bin"):
     onnx.save(ir.to_proto(matmul()), path, save_as_external_data=True, location=location, size_threshold=0)
 
 
 @pytest.mark.parametrize(
-    "model", [matmul(), CASES["loop_outer_capture"].model(), CASES["local_function"].model()]
+    "model", [matmul(), with_function(), CASES["loop_outer_capture"].model(), CASES["local_function"].model()]
 )
 def test_a_round_trip_gives_the_bytes_that_protobuf_gives(model, tmp_path):
     expected = ir.to_proto(model).SerializeToString()
@@ -65,6 +72,13 @@ def test_a_model_past_the_protobuf_limit_gets_a_data_file(tmp_path, monkeypatch)
     harness.save(matmul(), tmp_path / "m.onnx")
     assert sorted(os.listdir(tmp_path)) == ["m.onnx", "m.onnx.data"]
     assert np.array_equal(evaluate(harness.load(tmp_path / "m.onnx"), X)["y"], WEIGHT)
+
+
+def test_nodes_in_any_order_are_sorted(tmp_path):
+    proto = ir.to_proto(matmul())
+    proto.graph.node.reverse()
+    onnx.save(proto, tmp_path / "m.onnx")
+    assert [node.op_type for node in harness.load(tmp_path / "m.onnx").graph] == ["MatMul", "Add"]
 
 
 def test_sparse_initializers_are_kept(tmp_path):
