@@ -1,0 +1,124 @@
+"""A job beside the usual script: each variant in turn for 10 s, and the mean of the five fastest runs.
+
+python -m tests.benchmarks.usual_script JOB [GROUPS]
+
+A speed-up's error is its spread between two repeats. With GROUPS, the script times only that many groups (a
+model at one point and setting), and its whole time is its building plus 10 s a case.
+"""
+
+import random
+import shutil
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+import harness
+from harness.runtime.session import open_session
+from harness.store.artifacts import Artifacts
+from harness.verdicts.records import Key, settings_of
+from tests.projects import start
+
+ROOT = Path(__file__).parents[2]
+SECONDS = 10
+# Other bytes at the same speed: the verdict `same` takes the most pairs.
+NUDGE = """
+import hashlib, onnx_ir
+
+def nudge(model):
+    if hashlib.sha256(onnx_ir.to_proto(model).SerializeToString()).hexdigest() in {chosen!r}:
+        model.doc_string = "changed"
+    return model
+"""
+
+
+def seconds_of(folder, *arguments):
+    started = time.perf_counter()
+    process = start(folder, *arguments)
+    output, errors = process.communicate()
+    assert process.returncode == 0, output + errors
+    return time.perf_counter() - started, output
+
+
+def usual_building(rows, store, folder):
+    started = time.perf_counter()
+    for source, passes in {(row["source"], tuple(row["passes"])) for row in rows if row["passes"]}:
+        paused = time.perf_counter()
+        path = store.checkout(source, folder)
+        started += time.perf_counter() - paused
+        harness.save(harness.transform(harness.load(path), passes).model, folder / "variant.onnx")
+    return time.perf_counter() - started
+
+
+def usual_latency(row, store, folder):
+    session = open_session(store.checkout(row["artifact"], folder), settings_of(row))
+    feeds, runs = dict(np.load(store.checkout(row["feeds"], folder))), []
+    deadline = time.perf_counter() + SECONDS
+    while (started := time.perf_counter()) < deadline:
+        session.run(None, feeds)
+        runs.append(time.perf_counter() - started)
+    return np.mean(sorted(runs)[:5])
+
+
+def usual_speedups(rows, store, folder):
+    latency = {Key.of(row): usual_latency(row, store, folder) for row in rows}
+    variants = [key for key in latency if key.variant != "original"]
+    return {key: latency[key._replace(variant="original")] / latency[key] for key in variants}
+
+
+def spread(first, second, keys):
+    return np.sqrt(np.mean([np.log(first[key] / second[key]) ** 2 for key in keys]) / 2)
+
+
+def change_one_variant_in_ten(folder, rows):
+    variants = list({(row["model"], row["variant"]): row for row in rows}.values())
+    made = [row for row in variants if row["artifact"] != row["source"]]
+    chosen = random.Random(0).sample(made, round(len(variants) / 10))
+    zoo = tomllib.loads((folder / "modelzoo.toml").read_text())
+    for name in {row["variant"] for row in chosen}:
+        variant = zoo["variants"][name]
+        (variant["passes"] if isinstance(variant, dict) else variant).append("nudging:nudge")
+    (folder / "modelzoo.toml").write_text(tomli_w.dumps(zoo))
+    (folder / "nudging.py").write_text(NUDGE.format(chosen=[row["artifact"] for row in chosen]))
+    return [f"{row['model']}/{row['variant']}" for row in chosen]
+
+
+def main(folder, job, groups=None):
+    for name in ("modelzoo.toml", "modelzoo.lock"):
+        shutil.copy(ROOT / name, folder)
+    job, store = Path(job).absolute(), Artifacts(folder / "results")
+    first_run, _ = seconds_of(folder, "run", job)
+    rows = harness.results(folder / "results").to_dicts()
+    places = sorted({Key.of(row)._replace(variant="") for row in rows})
+    places = random.Random(0).sample(places, int(groups or len(places)))
+    sample = [row for row in rows if Key.of(row)._replace(variant="") in places]
+    usual = usual_building(rows, store, folder) + SECONDS * len(rows)
+    print(f"{len(rows)} cases; the usual script: {usual:.0f} s", flush=True)
+    print(f"a first run: {first_run:.1f} s, {usual / first_run:.1f}x as fast", flush=True)
+
+    changed = change_one_variant_in_ten(folder, rows)
+    night, _ = seconds_of(folder, "run", job)
+    verdicts, table = seconds_of(folder, "compare")
+    print(f"with {', '.join(changed)} changed: {night:.1f} s to run and {verdicts:.1f} s to compare")
+    print(f"  {usual / (night + verdicts):.1f}x as fast\n{table}", flush=True)
+
+    shutil.copy(ROOT / "modelzoo.toml", folder)
+    seconds_of(folder, "run", job, "--results", "again", *{f"--model={place.model}" for place in places})
+    ours = [
+        {Key.of(row): row["speedup"] for row in each}
+        for each in (rows, harness.results(folder / "again").to_dicts())
+    ]
+    theirs = [usual_speedups(sample, store, folder) for _ in range(2)]
+    keys = list(theirs[0])
+    print(
+        f"error of {len(keys)} speed-ups: ours {spread(*ours, keys):.2%}, usual {spread(*theirs, keys):.2%}"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), *sys.argv[1:])
