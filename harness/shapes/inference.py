@@ -168,7 +168,7 @@ class Inference:
             found = types_alone(call)
         except InputError:
             raise
-        except (LookupError, ValueError, TypeError, ZeroDivisionError) as error:
+        except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
             # Rules take a node to be as its operator's definition says.
             raise call.error(
                 f"its inputs or attributes do not fit the operator ({describe(error)})"
@@ -178,7 +178,8 @@ class Inference:
     def block(self, call: Call, reason: str) -> None:
         call.repeatable = False
         op = f"{call.node.domain}.{call.node.op_type}".removeprefix(".")
-        self.findings.blockers.append(Blocker(call.label, op, reason))
+        if call.scope.guard != 0:
+            self.findings.blockers.append(Blocker(call.label, op, reason))
 
     def fresh(
         self,

@@ -38,30 +38,37 @@ BODIES = {
     "QAttention": 'y = ms.QAttention<num_heads=2>(q, wq, bias, scale, scale, "", zero, zero)',
     "MultiHeadAttention": """y, k, v = ms.MultiHeadAttention<num_heads=2>(x, x, x, "", "", "", past, past)
         cross = ms.MultiHeadAttention<num_heads=2>(x, past, past)""",
-    "GroupQueryAttention": """wide = Concat<axis=2>(x, x) s = Shape<start=1, end=2>(x) p = Shape<start=2, end=3>(past)
+    "GroupQueryAttention": """wide = Concat<axis=2>(x, x) s = Shape<start=1, end=2>(x)
+        p = Shape<start=2, end=3>(past)
         sum = Add(s, p) total = Cast<to=6>(sum) b = Shape<end=1>(x) one = Constant<value=int32{1}>()
         last = Sub(total, one) lengths = Expand(last, b) cut = Slice(wide, first, b)
-        y, k, v = ms.GroupQueryAttention<num_heads=4, kv_num_heads=2>(cut, x, x, past, past, lengths, total)""",
+        y, k, v = ms.GroupQueryAttention<num_heads=4, kv_num_heads=2>(
+            cut, x, x, past, past, lengths, total)""",
     "EmbedLayerNormalization": """y, mask_index, sum =
         ms.EmbedLayerNormalization(ids, "", table, positions, "", gamma, gamma, ids)""",
     "skip norms": """y, "", "", sum = ms.SkipLayerNormalization(x, x, gamma, gamma)
-        z = ms.SkipSimplifiedLayerNormalization(x, x, gamma) n, deviation = SimplifiedLayerNormalization(x, gamma)""",
+        z = ms.SkipSimplifiedLayerNormalization(x, x, gamma)
+        n, deviation = SimplifiedLayerNormalization(x, gamma)""",
     "Gelus": "y = ms.Gelu(x) z = ms.FastGelu(x, gamma) u = ms.BiasGelu(x, gamma) v = ms.QuickGelu(x)",
     "FusedMatMul": """y = ms.FusedMatMul<transA=1>(x, x)
         z = ms.FusedMatMul<transBatchA=1, transBatchB=1, transB=1>(past, past)""",
     "FusedConv and FusedGemm": """y = ms.FusedConv<activation="Relu", strides=[2,2]>(past, kernel)
         f = Flatten<axis=2>(x) z = ms.FusedGemm<activation="Relu", transB=1>(f, table)""",
-    "quantised products": """y = ms.DynamicQuantizeMatMul(x, wq, scale) z = ms.MatMulIntegerToFloat(q, wq, scale, scale)
+    "quantised products": """y = ms.DynamicQuantizeMatMul(x, wq, scale)
+        z = ms.MatMulIntegerToFloat(q, wq, scale, scale)
         f = Flatten<axis=2>(q) g = ms.QGemm(f, scale, zero, wq, scale, zero) i = MatMulInteger(q, wq)
         h = ms.QGemm(f, scale, zero, wq, scale, zero, "", scale, zero)
-        l = QLinearMatMul(q, scale, zero, wq, scale, zero, scale, zero) d, ds, dz = DynamicQuantizeLinear(x)""",
+        l = QLinearMatMul(q, scale, zero, wq, scale, zero, scale, zero)
+        d, ds, dz = DynamicQuantizeLinear(x)""",
     "four bits": """y = ms.MatMulNBits<K=16, N=6, bits=4, block_size=16>(x, packed, packed_scales)
         z = ms.GatherBlockQuantized<block_size=16>(bytes, ids, byte_scales)""",
     "QLinear": """y = ms.QLinearAdd(zeros, scale, zero, q, scale, zero, scale, zero)
         c = ms.QLinearConcat<axis=1>(scale, zero, q, scale, zero, y, scale, zero)
         s = ms.QLinearSigmoid(q, scale, zero, scale, zero) d = ms.DequantizeLinear(s, scale, zero)""",
-    "channels last": """y = ms.QLinearConv<channels_last=1>(image, scale, zero, kernel_q, scale, zero, scale, zero)
-        a = ms.QLinearAveragePool<channels_last=1, kernel_shape=[1,2], strides=[2,2]>(image, scale, zero, scale, zero)
+    "channels last": """y = ms.QLinearConv<channels_last=1>(
+            image, scale, zero, kernel_q, scale, zero, scale, zero)
+        a = ms.QLinearAveragePool<channels_last=1, kernel_shape=[1,2], strides=[2,2]>(
+            image, scale, zero, scale, zero)
         g = ms.QLinearGlobalAveragePool<channels_last=1>(image, scale, zero, scale, zero)
         m = ms.NhwcMaxPool<kernel_shape=[2,1], strides=[1,2]>(image)""",
     "DynamicQuantizeLSTM": """y, h, c = ms.DynamicQuantizeLSTM<hidden_size=3>(

@@ -14,7 +14,8 @@ NUMBERS |= {"half": np.float32(0.5), "third": np.float32(1 / 3), "unit": np.floa
 DIMS = "shape = Shape(x) a = Gather(shape, i0) b = Gather(shape, i1) n = Gather(shape, s1)"
 
 BODIES = {
-    "gather of a constant by a dim": "table = Constant<value_ints=[3,1,4,1,5]>() k = Gather(table, b) y = Tile(a, k)",
+    "gather of a constant by a dim": """table = Constant<value_ints=[3,1,4,1,5]>() k = Gather(table, b)
+        y = Tile(a, k)""",
     "gather of rows by a dim": """table = Constant<value=int64[3,2]{1,2,3,4,5,6}>() j = Sub(s2, n)
         k = Gather(table, j) y = ConstantOfShape(k) z = Gather<axis=1>(table, m1)""",
     "negated dim as a bound": "k = Neg(a) y = Slice(x, k, i8, i1) z = Slice(x, i8, k, i1, m1)",
@@ -38,19 +39,31 @@ BODIES = {
     "a target that may be minus one": """c = Less(a, i2) p = Where(c, m1, a) q = Where(c, i4, m1)
         s = Concat<axis=0>(p, q) y = Reshape(x, s)""",
     "squeeze without axes": "y = Squeeze(x) z = Unsqueeze(y, m1)",
-    "space to depth": "u = Unsqueeze(x, i0) y = SpaceToDepth<blocksize=2>(u) z = DepthToSpace<blocksize=2>(y)",
+    "space to depth": """u = Unsqueeze(x, i0) y = SpaceToDepth<blocksize=2>(u)
+        z = DepthToSpace<blocksize=2>(y)""",
     "einsum": 'y = Einsum<equation="...ij,...kj">(x, x) z = Einsum<equation="bii->bi">(y)',
+    "einsum with capitals": 'y = Einsum<equation="bAa->Aab">(x) z = Einsum<equation="z...a">(x)',
+    "float range that rounds": """f = Cast<to=1>(n) tenth = Constant<value_float=0.1>() g = Mul(f, third)
+        y = Range(tenth, f, tenth) z = Range(third, g, third) l = Add(f, tenth) w = Range(tenth, l, unit)""",
+    "undoing a window": """u = Unsqueeze(x, i1) w = Constant<value=float[1,1,1,2]{1,1}>()
+        y = ConvTranspose<strides=[2,2]>(u, w) p, j = MaxPool<kernel_shape=[1,2], strides=[1,2]>(u)
+        z = MaxUnpool<kernel_shape=[1,2], strides=[1,2]>(p, j)""",
+    "concat of nothing": "e = Slice(x, i1, i8, i1) f = Slice(e, i0, i1, i0) y = Concat<axis=1>(f, x)",
+    "reshape of nothing": "e = Slice(x, i1, i8, i1) s = Concat<axis=0>(i0, i0, m1) y = Reshape(e, s)",
+    "unbinding": "s = SplitToSequence<axis=1, keepdims=0>(x, s1) y = SequenceAt(s, s0)",
     "vector products": "v = ReduceSum<keepdims=0>(x, i0) w = ReduceSum<keepdims=0>(v, i0) y = MatMul(x, w)",
     "loss": """l = ArgMax<axis=1, keepdims=0>(x) y, p = SoftmaxCrossEntropyLoss<reduction="none">(x, l)
         z = SoftmaxCrossEntropyLoss(x, l)""",
     "fourier": """u = Unsqueeze(x, m1) y = DFT<onesided=1>(u, "", s1) r = Slice(x, i0, i1, i2)
         z = STFT(r, s2, "", s3) w = HannWindow(n)""",
-    "sequence of a fixed length": """s = SequenceConstruct(x, x) t = Concat<axis=1>(x, x) q = SequenceInsert(s, t, s0)
+    "sequence of a fixed length": """s = SequenceConstruct(x, x) t = Concat<axis=1>(x, x)
+        q = SequenceInsert(s, t, s0)
         e = SequenceErase(q) y = ConcatFromSequence<axis=1>(e) z = SequenceAt(q, s0) k = SequenceLength(q)""",
     "sequence split from a dim": """s = SplitToSequence<axis=1>(x, s2) y = ConcatFromSequence<axis=1>(s)
         u = SplitToSequence<axis=1, keepdims=0>(x) z = ConcatFromSequence<axis=0, new_axis=1>(u)
         w = SequenceAt(u, s1)""",
-    "classical machine learning": "y = ai.onnx.ml.Binarizer(x) z = ai.onnx.ml.Scaler<scale=[2.0], offset=[1.0]>(x)",
+    "classical machine learning": """y = ai.onnx.ml.Binarizer(x)
+        z = ai.onnx.ml.Scaler<scale=[2.0], offset=[1.0]>(x)""",
 }
 
 

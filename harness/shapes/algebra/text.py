@@ -6,11 +6,14 @@ from harness.shapes.algebra.expr import Expr, Terms, parts
 
 # Shared parts can make the text exponentially longer than the expression.
 _LONGEST = 2000
+_DEEPEST = 150
 _REAL_SIGNS = {"real_add": "+", "real_subtract": "-", "real_multiply": "*", "real_divide": "/"}
 _COMPARISONS = {"not_negative": (">=", "<="), "is_zero": ("==", "==")}
 
 
 def formula(expr: Expr) -> str:
+    if expr.depth > _DEEPEST:
+        return "..."
     texts: dict[Any, str] = {}
     for part in parts([expr]):
         text = _write(part, texts)

@@ -40,6 +40,15 @@ def attention(call: Call) -> Sequence[Tensor]:
     )
 
 
+@rule("RotaryEmbedding")
+def rotary_embedding(call: Call) -> Tensor:
+    dims, positions = call.input(0).dims, call.input(3 if call.has(3) else 1).dims
+    if dims is not None and positions is not None:
+        call.same(dims[0], positions[0], "batch sizes")
+        call.same(dims[-2], positions[1], "lengths")
+    return call.like(0)
+
+
 @rule(microsoft="Attention QAttention")
 def fused_attention(call: Call) -> Sequence[Tensor]:
     quantized = call.node.op_type == "QAttention"

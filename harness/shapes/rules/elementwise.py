@@ -19,7 +19,7 @@ UINT8 = ir.DataType.UINT8
 @rule(
     "Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh CumProd Elu Erf Exp Expm1 Gelu "
     "GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization LRN LeakyRelu Log Log1p "
-    "LogCumSumExp LogSoftmax LpNormalization MeanVarianceNormalization Mish ReverseSequence RotaryEmbedding "
+    "LogCumSumExp LogSoftmax LpNormalization MeanVarianceNormalization Mish ReverseSequence "
     "Selu Shrink Sigmoid Sin Sinh Softmax Softplus Softsign Swish Tan Tanh "
     "TensorScatter ThresholdedRelu Trilu CumSum "
     # onnxruntime's own, in the standard domain.

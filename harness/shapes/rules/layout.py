@@ -102,13 +102,14 @@ def _left_over(
     call: Call, have: Dim, want: Dim, given: list[Dim], asked: Dim, complaint: tuple[str, _Lazy, _Lazy]
 ) -> Dim:
     """The one dim that the number of elements decides."""
-    empty = either(*(equal(dim, 0) for dim in given if bounds(dim)[0] <= 0))
+    empty = _is_empty(given)
     if asked != -1 and empty != 0:
         return choice(empty, call.fresh(), have // want) if want != 0 else call.fresh()
     if want == 0:
         raise call.error(complaint[0].format(*complaint[1:]))
     rest = have // want
-    call.require(either(equal(rest * want, have), empty), *complaint)
+    call.require(equal(rest * want, have), *complaint)
+    call.require(negate(empty), "-1 has no value beside a dim of 0")
     if isinstance(asked, Expr) and asked.known:
         call.record(either(at_most(asked, 0), equal(asked, rest)))
     return rest
@@ -214,17 +215,27 @@ def concat(call: Call) -> Tensor:
 
 def joined_dims(call: Call, shapes: Sequence[Dims], axis: int) -> Dims:
     # onnxruntime passes over empty inputs, whatever their other dims.
-    filled = [dims for dims in shapes if 0 not in dims] or shapes
-    axis = call.axis(axis, len(filled[0]))
-    joined = list(filled[0])
-    for dims in dict.fromkeys(filled[1:]):
-        if len(dims) != len(joined):
-            raise call.error(f"the ranks of {describe_dims(filled[0])} and {describe_dims(dims)} differ")
-        for index, dim in enumerate(dims):
-            if index != axis:
+    empty = {dims: _is_empty(dims) for dims in dict.fromkeys(shapes)}
+    first = min(empty, key=lambda dims: bounds(empty[dims]))
+    axis = call.axis(axis, len(first))
+    joined = list(first)
+    for dims, is_empty in empty.items():
+        if len(dims) != len(joined) and is_empty != 1:
+            raise call.error(f"the ranks of {describe_dims(first)} and {describe_dims(dims)} differ")
+        for index, dim in enumerate(dims if len(dims) == len(joined) else ()):
+            if index == axis or dim == joined[index]:
+                continue
+            if is_empty != 0 and empty[first] == 0 and is_known(is_empty):
+                call.record(either(is_empty, equal(dim, joined[index])))
+            else:
                 joined[index] = call.same(joined[index], dim)
     joined[axis] = total(dims[axis] for dims in shapes if len(dims) == len(joined))
     return tuple(joined)
+
+
+def _is_empty(dims: Sequence[Dim]) -> Dim:
+    doubtful = [equal(dim, 0) for dim in dims if bounds(dim)[0] <= 0]
+    return either(*doubtful) if doubtful else 0
 
 
 @rule(microsoft="QLinearConcat")

@@ -97,7 +97,10 @@ def split_to_sequence(call: Call) -> Tensor:
     x, dims = call.input(0), call.dims(0)
     axis = call.axis(call.attribute("axis", 0), len(dims))
     before, whole, after = dims[:axis], dims[axis], dims[axis + 1 :]
-    if not call.has(1) and not call.attribute("keepdims", 1):
+    # The specification ignores `keepdims` beside a size, but onnxruntime does not.
+    if not call.attribute("keepdims", 1) and not (call.has(1) and call.dims(1)):
+        if call.has(1) and call.input(1).values != (1,):
+            raise BlockedError("onnxruntime and the specification differ on parts of this size")
         each = (
             (Tensor(x.dtype, before + after),) * whole
             if isinstance(whole, int) and whole <= MOST_VALUES
