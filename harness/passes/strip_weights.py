@@ -93,7 +93,7 @@ def _strip(stored: Stored, role: Role, model: ir.Model) -> None:
         stored.replace(empty)
         return
     # Polygraphy fills only the main graph's initializers.
-    lifted = ir.val(stored.name, tensor.dtype, tensor.shape, const_value=empty)
+    lifted = ir.val(stored.name, tensor.dtype, tensor.shape.numpy(), const_value=empty)
     value.replace_all_uses_with(lifted, replace_graph_outputs=True)
     model.graph.remove(node, safe=True)
     model.graph.register_initializer(lifted)

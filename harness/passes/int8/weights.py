@@ -94,7 +94,7 @@ class WeightStore:
         if is_op(value.producer(), "DequantizeLinear"):
             raise CannotRewriteError("it is quantised already; run qlinear")
         if (array := fixed_array(value, self.editor.model)) is None:
-            raise CannotRewriteError(f"{value.name!r} is not a constant")
+            raise CannotRewriteError("its second operand is not a constant")
         if array.dtype.name not in ("float32", "float16", "bfloat16"):
             raise CannotRewriteError(f"its weights are {array.dtype.name}")
         if array.ndim != rank or not array.size:

@@ -49,7 +49,8 @@ def run_node(node: ir.Node, inputs: list[Array | None], model: ir.Model) -> list
     proto.input[:] = ["" if array is None else f"input_{index}" for index, array in enumerate(inputs)]
     # Given a bare node, the evaluator would take the newest opset.
     graph = onnx.GraphProto(node=[proto], output=[onnx.ValueInfoProto(name=name) for name in proto.output])
-    opset = max(each.opset_imports.get("", 0) for each in (model, *model.functions.values()))
+    imports = (model.opset_imports, *(function.opset_imports for function in model.functions.values()))
+    opset = max(each.get("", 0) for each in imports)
     outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(
         None, dict(zip(proto.input, inputs, strict=True))
     )

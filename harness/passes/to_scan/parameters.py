@@ -38,7 +38,10 @@ class Parameters:
         bias = self._rows(BIAS, gates)
         if with_recurrent_bias:
             other = self._recurrent_bias(gates)
-            bias = builder.op("Add", bias, other) if isinstance(bias, ir.Value) else np.add(bias, other)
+            if isinstance(bias, np.ndarray) and isinstance(other, np.ndarray):
+                bias = bias + other
+            else:
+                bias = builder.op("Add", bias, other)
         return builder.op("Add", projected, builder.value(bias, "B"))
 
     def recurrence(self, gates: range) -> ir.Value:
