@@ -91,11 +91,12 @@ class Site:
     def elements(self, position: int) -> Dim:
         return product(self.shape(position))
 
-    def scalar(self, position: int) -> Any:
+    def scalar(self, position: int) -> Dim:
         operand = self.input(position)
         if not operand.tensor.values:
             raise UncountableError(f"the value of {operand.name!r} is unknown")
-        return operand.tensor.values[0]
+        value: Dim = operand.tensor.values[0]
+        return value
 
     def output_shape(self, position: int = 0) -> tuple[Dim, ...]:
         if position >= len(self.outputs):
@@ -165,7 +166,9 @@ class _Expander:
             return None
         if value not in known and value.const_value is not None:
             fixed = not is_overridable(value, self.model)
-            tensor = scope.find(value) or Tensor(value.const_value.dtype, value.const_value.shape.numpy())
+            tensor = scope.find(value) or Tensor(
+                value.const_value.dtype, tuple(value.const_value.shape.numpy())
+            )
             known[value] = Operand(self._name(value), value, tensor, 0, None, True, fixed)
         return known.get(value)
 

@@ -120,7 +120,7 @@ def _named(title: str, causes: Mapping[str, str]) -> Iterator[str]:
     """One name for each cause first, so that a common cause cannot hide a rare one."""
     if not causes:
         return
-    first = {cause: name for name, cause in reversed(causes.items())}
+    first = {cause: name for name, cause in reversed(list(causes.items()))}
     names = sorted(causes, key=lambda name: first[causes[name]] != name)
     yield from ("", f"{title} ({len(causes):,}):")
     yield from (f"  {name}: {causes[name]}" for name in names[:_MOST_NAMED])

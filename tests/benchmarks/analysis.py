@@ -60,12 +60,13 @@ def feeds_of(name, path, point):
     return Feeder(harness.load(path), entry.inputs, entry.feeds, ZOO.folder)(point)
 
 
-def peer_arena(path, feeds):
+def peer_arena(path, feeds, reorder=False):
     """From the file to onnx-tool's profile and plan. None if it cannot do this model."""
     try:
         with warnings.catch_warnings(action="ignore"):
             graph = onnx_tool.Model(str(path)).graph
-            graph.graph_reorder_nodes()
+            if reorder:
+                graph.graph_reorder_nodes()
             graph.shape_infer(feeds)
             graph.profile()
             return graph.compress_memory()[1]
@@ -113,11 +114,14 @@ def arenas():
     ratios = []
     for name in ZOO.models:
         path, point = path_of(name), COMPARED.get(name, timed_point(name))
-        engine = engine_of(name, path)
-        plan, plain = (harness.plan_memory(engine, point, in_place=on) for on in (True, False))
-        peer = peer_arena(path, feeds_of(name, path, point))
+        engine, bounds = engine_of(name, path), ZOO.models[name].bounds
+        plan, plain = (harness.plan_memory(engine, point, bounds=bounds, in_place=on) for on in (True, False))
+        feeds = feeds_of(name, path, point)
+        peer = min(
+            filter(None, (peer_arena(path, feeds, reorder) for reorder in (False, True))), default=None
+        )
         label = f"{name} ({len(plan.outside):,} tensors outside)" if plan.outside else name
-        ours = mebibytes(plan.arena_bytes), above(plan), above(harness.plan_memory(engine))
+        ours = mebibytes(plan.arena_bytes), above(plan), above(harness.plan_memory(engine, bounds=bounds))
         row(label, *ours, mebibytes(plain.arena_bytes), above(plain), mebibytes(peer))
         if peer is not None and plain.arena_bytes > peer:
             print(f"LARGER than onnx-tool's: {plain.arena_bytes:,} against {peer:,} bytes")

@@ -1,5 +1,6 @@
 """A plan as a picture: steps across, offsets up."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
@@ -48,7 +49,7 @@ def draw_plan(rows: Iterable[tuple[str, int, int, int, int]]) -> str:
             f'<text x="{LEFT}" y="20" font-size="14">{caption}</text>',
             f'<text x="{RIGHT}" y="20" text-anchor="end" fill="{PEAK_COLOUR}">&#8212; live bytes</text>',
             *canvas.axes(),
-            *(canvas.box(box, COLOURS[index % len(COLOURS)]) for index, box in enumerate(shown)),
+            *map(canvas.box, shown),
             canvas.curve(live),
             "</svg>",
         ]
@@ -92,7 +93,8 @@ class _Canvas:
             yield f'<text x="{self.x(tick + 0.5)}" y="{BOTTOM + 16}" text-anchor="middle">{tick:.0f}</text>'
         yield f'<text x="{(LEFT + RIGHT) // 2}" y="{HEIGHT - 6}" text-anchor="middle">step</text>'
 
-    def box(self, box: _Box, colour: str) -> str:
+    def box(self, box: _Box) -> str:
+        colour = COLOURS[zlib.crc32(f"{box.offset} {box.first}".encode()) % len(COLOURS)]
         left, top = self.x(box.first), self.y(box.offset + box.size)
         width, height = max(self.x(box.last + 1) - left, 0.5), max(self.y(box.offset) - top, 0.5)
         names = ", ".join(box.names[:NAMES_IN_A_TIP]) + (", ..." if len(box.names) > NAMES_IN_A_TIP else "")

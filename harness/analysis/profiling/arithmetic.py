@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from harness.analysis.operators import CASTS, ELEMENT_WISE, RANDOM, RESHAPES, VARIADIC, microsoft, standard
 from harness.analysis.profiling.products import SOFTMAX
-from harness.analysis.sites import Site
+from harness.analysis.sites import Site, UncountableError
 from harness.shapes import Dim
 from harness.shapes.algebra import product
 
@@ -69,6 +69,8 @@ def _stft(site: Site) -> Dim:
 
 def _dft(site: Site) -> Dim:
     axis = site.scalar(2) if site.has(2) else site.attribute("axis", -2 if site.opset >= 20 else 1)
+    if not isinstance(axis, int):
+        raise UncountableError("its axis is not a constant")
     return site.output_elements() * site.shape(0)[axis]
 
 

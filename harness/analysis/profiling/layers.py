@@ -1,11 +1,12 @@
 """Convolutions and linear layers: where their weights are, and their geometry."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from harness.analysis.sites import Site
+from harness.shapes import Dim
+from harness.shapes.algebra import product
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,10 @@ def summed_axis(site: Site, layer: Layer, position: int) -> int:
     return rows if bool(site.attribute(f"trans{side}", 0)) == (side == "A") else rank - 1
 
 
-def weight_elements(site: Site, layer: Layer, position: int) -> Any:
+def weight_elements(site: Site, layer: Layer, position: int) -> Dim:
     if layer.kind == "packed":
-        return site.attribute("K", 0) * site.attribute("N", 0)
-    return math.prod(site.shape(position))
+        return product([site.attribute("K", 0), site.attribute("N", 0)])
+    return site.elements(position)
 
 
 def geometry(site: Site, layer: Layer, size: Callable[[Any], int | None]) -> dict[str, Any]:

@@ -110,7 +110,8 @@ def _einsum(site: Site) -> Cost:
     if len(operands) == 1:
         summed = any(index.isalpha() and index not in kept for index in operands[0])
         return 0, product(operands[0].values()) if summed else 0
-    macs, held = 0, operands[0]
+    macs: Dim = 0
+    held = operands[0]
     for position, operand in enumerate(operands[1:], 2):
         for index, dim in operand.items():
             held[index] = _broadcast(held.get(index, 1), dim)

@@ -107,12 +107,14 @@ class Profile:
         row.update({name: self.size(count) for name, count in line.counts.items()}, note=self._cause(line))
         site = line.parts[0].site if line.parts else None
         if site is not None and (self.nested or site.node is site.top):
-            row["input_shapes"] = [self._shape(each and each.tensor.dims) for each in site.inputs]
+            row["input_shapes"] = [self._shape(each.tensor.dims if each else None) for each in site.inputs]
             row["output_shapes"] = [self._shape(each.tensor.dims) for each in site.outputs]
             if site.op in LAYERS:
                 row.update(self._layer_columns(site))
         elif site is not None:  # A function call.
-            row["input_shapes"] = [self._shape(each and self.engine[each].dims) for each in site.top.inputs]
+            row["input_shapes"] = [
+                self._shape(self.engine[each].dims if each else None) for each in site.top.inputs
+            ]
             row["output_shapes"] = [self._shape(self.engine[each].dims) for each in site.top.outputs]
         if len(line.parts) > 1 or (site is not None and site.node is not site.top):
             row["prunable"] = any(is_prunable(part.site) for part in line.parts)

@@ -81,7 +81,7 @@ def _packed_zeros(site: Site) -> NDArray[np.bool_]:
 
     def unpacked(array: NDArray[Any]) -> NDArray[Any]:
         fields = array.reshape(outputs, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-        return (fields & (2**bits - 1)).reshape(outputs, -1)
+        return np.asarray(fields & (2**bits - 1)).reshape(outputs, -1)
 
     weight = unpacked(_contents(site.input(1))).reshape(outputs, -1, block)
     zero: Any = 2 ** (bits - 1)
@@ -122,7 +122,7 @@ def _worked_out(result: Operand) -> NDArray[Any]:
             pending += [operand, *missing]
         else:
             copies.update({each: ir.Value(name=each.name) for each in site.outputs})
-            inputs = [each and copies[each] for each in site.inputs]
+            inputs = [copies[each] if each else None for each in site.inputs]
             attributes = [
                 ir.Attr(name, site.node.attributes[name].type, value)
                 for name, value in site.scope.attributes(site.node).items()
