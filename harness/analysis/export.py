@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from harness.analysis.compute_graph import remove_shape_nodes, unnest
 from harness.analysis.memory.plan import ALIGNMENT, Plan
-from harness.analysis.memory.planner import plan_graph
+from harness.analysis.memory.planner import plan_memory
 from harness.analysis.memory.sizes import planned_ranges
 from harness.analysis.memory.storage import read_plan_file, save_plan
 from harness.analysis.sites import Body, Site, expand
@@ -79,9 +79,8 @@ def export(
     compute = fused.clone()
     engine = shape_engine(compute, ranges, inputs)
     cut = remove_shape_nodes(engine)
-    graph = expand(engine)
-    plan = plan_graph(engine, graph, None, bounds or {}, in_place, alignment)
-    _put_in_order(graph, {name: step for step, name in enumerate(plan.steps)})
+    plan = plan_memory(engine, bounds=bounds, in_place=in_place, alignment=alignment)
+    _put_in_order(expand(engine), {name: step for step, name in enumerate(plan.steps)})
     compute.metadata_props[VERSION_KEY] = COMPUTE_GRAPH_VERSION
     compute.metadata_props[SHAPE_INPUTS_KEY] = json.dumps(cut.shape_inputs)
     return Export(fused, compute, shape_engine(fused, ranges, inputs), plan)

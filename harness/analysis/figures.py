@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from harness.analysis.memory.plan import Row
-from harness.analysis.memory.planner import activations, plan_graph
+from harness.analysis.memory.planner import activations, plan_memory
 from harness.analysis.profiling.profiler import Profile
 from harness.analysis.sites import expand
 from harness.graph.inputs import Point
@@ -16,14 +16,11 @@ def analyse(
     engine: Engine, point: Point, bounds: Mapping[str, int] | None = None
 ) -> tuple[Figures, list[Row]]:
     """The figures and the memory plan's rows. A total that would leave something out is None."""
-    engine = engine.case(point)
-    graph = expand(engine)
-    totals = Profile(engine, point, graph=graph).totals
+    totals = Profile(engine, point).totals
     # The zoo's bounds name the original's tensors, some of which a variant may have fused away.
-    present = activations(graph) if bounds else {}
-    plan = plan_graph(
-        engine, graph, point, {name: most for name, most in (bounds or {}).items() if name in present}
-    )
+    present = activations(expand(engine.case(point))) if bounds else {}
+    usable = {name: most for name, most in (bounds or {}).items() if name in present}
+    plan = plan_memory(engine, point, bounds=usable)
     found: Figures = {
         name: None if name in totals.partial else count for name, count in totals.counts.items()
     }

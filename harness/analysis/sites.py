@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import onnx_ir as ir
 
@@ -13,6 +15,10 @@ from harness.graph.constants import is_overridable
 from harness.graph.editing import MICROSOFT, node_label
 from harness.shapes import Dim, Engine, Scope, Tensor
 from harness.shapes.algebra import product
+
+_BITS = {dtype: dtype.bitwidth for dtype in ir.DataType if dtype.name not in ("STRING", "UNDEFINED")}
+# The layers of a network repeat a few shapes.
+_product = lru_cache(maxsize=4096)(product)
 
 
 class UncountableError(Exception):
@@ -39,11 +45,18 @@ class Operand:
             raise UncountableError(f"the shape of {self.name!r} is unknown")
         return self.tensor.dims
 
+    @property
+    def elements(self) -> Dim:
+        return _product(self.shape)
+
+    @property
+    def bits(self) -> int | None:
+        """Of one element."""
+        return _BITS.get(self.tensor.dtype)  # type: ignore[arg-type]
+
     def bytes_for(self, elements: int | None) -> int | None:
-        dtype = self.tensor.dtype
-        if elements is None or dtype in (None, ir.DataType.STRING, ir.DataType.UNDEFINED):
-            return None
-        return -(-elements * dtype.bitwidth // 8)
+        bits = self.bits
+        return None if elements is None or bits is None else -(-elements * bits // 8)
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +69,7 @@ class Site:
     scope: Scope
     top: ir.Node  # the node of the main graph that it is, or is inside
     inputs: list[Operand | None]
+    attributes: dict[str, Any]
     outputs: list[Operand] = field(default_factory=list)
     bodies: list[Body] = field(default_factory=list)
     captures: list[Operand] = field(default_factory=list)
@@ -69,9 +83,7 @@ class Site:
         return self.scope.opsets.get(self.node.domain, 1)
 
     def attribute(self, name: str, default: Any) -> Any:
-        return (
-            self.scope.attributes(self.node).get(name, default) if name in self.node.attributes else default
-        )
+        return self.attributes.get(name, default)
 
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None
@@ -89,7 +101,7 @@ class Site:
         return self.input(position).shape
 
     def elements(self, position: int) -> Dim:
-        return product(self.shape(position))
+        return self.input(position).elements
 
     def scalar(self, position: int) -> Dim:
         operand = self.input(position)
@@ -104,7 +116,7 @@ class Site:
         return self.outputs[position].shape
 
     def output_elements(self) -> Dim:
-        return product(self.output_shape())
+        return _product(self.output_shape())
 
 
 @dataclass(eq=False)
@@ -126,8 +138,13 @@ class Body:
                 yield from body.walk((body, *around))
 
 
+_expanded: WeakKeyDictionary[Engine, Body] = WeakKeyDictionary()
+
+
 def expand(engine: Engine) -> Body:
-    return _Expander(engine).body("", engine.root, 1, {}, 0, None)
+    if engine not in _expanded:
+        _expanded[engine] = _Expander(engine).body("", engine.root, 1, {}, 0, None)
+    return _expanded[engine]
 
 
 def full_name(node: ir.Node) -> str:
@@ -193,10 +210,9 @@ class _Expander:
                 self._visit(body, scopes[0], inner, depth, top or node, names)
                 known.update((outer, inner.get(own)) for own, outer in pairs)
                 continue
-            site = Site(
-                self.labels.claim(node_label(node)), full_name(node), node, scope, top or node, inputs
-            )
-            if node.attributes.data:
+            label, attributes = self.labels.claim(node_label(node)), scope.attributes(node)
+            site = Site(label, full_name(node), node, scope, top or node, inputs, attributes)
+            if attributes:
                 self._enter_subgraphs(site, known, depth)
             weight = all(each is None or each.is_weight for each in inputs) and _is_repeatable(site)
             fixed = weight and all(each is None or each.is_fixed for each in inputs)
@@ -208,7 +224,7 @@ class _Expander:
 
     def _enter_subgraphs(self, site: Site, known: _Operands, depth: int) -> None:
         outer = site.scope
-        for name, graph in outer.attributes(site.node).items():
+        for name, graph in site.attributes.items():
             if not isinstance(graph, ir.Graph):
                 continue
             # The engine does not enter the subgraphs of an unknown operator.

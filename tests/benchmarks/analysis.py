@@ -29,14 +29,6 @@ COMPARED = {
     "minilm": {"batch_size": 4, "sequence_length": 384},
     "bert-base": {"batch": 4, "seq": 384},
 }
-TIMED = (
-    *COMPARED,
-    "resnet18",
-    "lstm-128",
-    "classic-squeezenet",
-    "classic-densenet121",
-    "classic-inception_v2",
-)
 PROVED = ("minilm", "minilm-quantized", "resnet18", "gpt2", "bidirectional-lstm", "classic-densenet121")
 REPEATS = 3
 
@@ -163,21 +155,21 @@ def profile_and_plan(name, path, point):
 
 def speed():
     table("Model", "harness, ms", "onnx-tool, ms", "Ratio")
-    ratios = []
-    for name in TIMED:
+    ratios = {}
+    for name in ZOO.models:
         path, point = path_of(name), timed_point(name)
         feeds = feeds_of(name, path, point)
         if peer_arena(path, feeds) is None:
-            row(name, "", "fails", "")
             continue
         turns = [
             (seconds(profile_and_plan, name, path, point), seconds(peer_arena, path, feeds))
             for _ in range(REPEATS)
         ]
         ours, peer = map(statistics.median, zip(*turns, strict=True))
-        ratios.append(peer / ours)
-        row(name, f"{ours * 1000:.0f}", f"{peer * 1000:.0f}", f"{peer / ours:.1f}x")
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x")
+        ratios[name] = peer / ours
+        row(name, f"{ours * 1000:.1f}", f"{peer * 1000:.1f}", f"{peer / ours:.1f}x")
+    for title, names in (("all", ratios), (", ".join(COMPARED), COMPARED)):
+        print(f"\nGeometric mean, {title}: {statistics.geometric_mean(map(ratios.get, names)):.1f}x")
 
 
 def scale():

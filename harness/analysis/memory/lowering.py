@@ -76,7 +76,7 @@ class Lowering:
             return "it is a sequence"
         if tensor.dims is None:
             return "its shape is unknown"
-        if operand.bytes_for(1) is None:
+        if operand.bits is None:
             return "its elements have no known size"
         return (
             f"its size {why_unknown(self._engine, *map(self._sizer.narrow, tensor.dims))}, and has no bound"
@@ -98,7 +98,7 @@ class Lowering:
                 # One buffer may come in twice, under two shapes; every use of it must allow this.
                 fits = (
                     position < count
-                    and operand.bytes_for(8) == result.bytes_for(8)
+                    and operand.bits == result.bits
                     and self._sizer.always_equal(operand, result)
                 )
                 buffer = self.buffer_of[operand]

@@ -28,22 +28,12 @@ def plan_memory(
     `bounds` gives the most elements of data-dependent tensors. `in_place=False` gives every tensor bytes of
     its own while it lives: nothing works in place, and no reshape is a view.
     """
-    if all(low == high for low, high in planned_ranges(engine, point).values()):
-        engine = engine.case(point)
-    return plan_graph(engine, expand(engine), point, bounds or {}, in_place, alignment)
-
-
-def plan_graph(
-    engine: Engine,
-    graph: Body,
-    point: Point | None,
-    bounds: Mapping[str, int],
-    in_place: bool = True,
-    alignment: int = ALIGNMENT,
-) -> Plan:
     if alignment < 1 or alignment & (alignment - 1):
         raise InputError(f"the alignment must be a power of two, not {alignment}")
     ranges = planned_ranges(engine, point)
+    if all(low == high for low, high in ranges.values()):
+        engine = engine.case(point)
+    graph, bounds = expand(engine), bounds or {}
     sizer = Sizer(engine, ranges)
     _apply_bounds(sizer, graph, bounds)
     lowering = Lowering(engine, sizer, alignment, in_place)

@@ -102,7 +102,10 @@ class Sizer:
     def most(self, dims: Dims) -> int:
         """The greatest product of `dims`."""
         if dims not in self._most:
-            self._most[dims] = math.prod(map(_greatest_product, _independent([*map(self.narrow, dims)])))
+            narrow = [*map(self.narrow, dims)]
+            groups = _independent([dim for dim in narrow if isinstance(dim, Expr)])
+            fixed = (max(dim, 0) for dim in narrow if isinstance(dim, int))
+            self._most[dims] = math.prod(fixed) * math.prod(map(_greatest_product, groups))
         return self._most[dims]
 
     def narrow(self, dim: Dim) -> Dim:

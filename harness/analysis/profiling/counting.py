@@ -16,7 +16,6 @@ from harness.shapes.algebra import (
     is_known,
     maximum,
     minimum,
-    product,
     substitute,
     symbols,
     total,
@@ -74,19 +73,21 @@ def _count_weights(counted: Counted, claims: Claims, results: set[Operand]) -> N
     site = counted.site
     if site.outputs and site.outputs[0].is_weight:  # They go to the layer that it feeds, if there is one.
         read = data = [operand for operand in site.outputs if operand in results]
+    elif not site.bodies and not any(operand.is_weight for operand in site.reads):
+        read = data = []
     else:
         returned = [operand for body in site.bodies for operand in body.outputs]
         read = [operand for operand in site.inputs if operand is not None] + returned
         data = data_inputs(site) + returned
     counted.counts["weight_bytes"] = _bytes(claims.stored(read))
-    counted.counts["params"] = total([_parameters(site, operand) for operand in claims.parameters(data)])
+    counted.counts["params"] = sum(_parameters(site, operand) for operand in claims.parameters(data))
 
 
 def _parameters(site: Site, operand: Operand) -> Dim:
     layer = LAYERS.get(site.op)
     if layer is not None and layer.kind == "packed" and operand is site.input(1):
         return weight_elements(site, layer, 1)
-    return product(operand.shape)
+    return operand.elements
 
 
 def _bytes(operands: Sequence[Operand]) -> Dim:
@@ -94,7 +95,7 @@ def _bytes(operands: Sequence[Operand]) -> Dim:
     for operand in operands:
         if not operand.name:
             continue
-        elements, bits = product(operand.shape), operand.bytes_for(8)
+        elements, bits = operand.elements, operand.bits
         if bits is None:
             raise UncountableError(f"the elements of {operand.name!r} have no known size")
         size += ceil_divide(elements * bits, 8) if bits % 8 else elements * (bits // 8)

@@ -1,5 +1,7 @@
 """Which stored tensors belong to which node."""
 
+import onnx_ir as ir
+
 from harness.analysis.operators import microsoft, standard
 from harness.analysis.profiling.layers import LAYERS
 from harness.analysis.sites import Operand, Site
@@ -29,7 +31,7 @@ _DATA_INPUTS: dict[str, tuple[int, ...]] = {
     "com.microsoft.QEmbedLayerNormalization": (2, 3, 4, 5, 6),
     "com.microsoft.QLinearConcat": (),
 }
-_NEVER_LEARNED = ("INT64", "BOOL", "STRING")
+_NEVER_LEARNED = (ir.DataType.INT64, ir.DataType.BOOL, ir.DataType.STRING)
 
 
 class Claims:
@@ -60,7 +62,7 @@ class Claims:
                 continue
             if operand.producer is not None and operand.producer.op not in ("Constant", "ConstantOfShape"):
                 pending += data_inputs(operand.producer)
-            elif operand.tensor.dtype is None or operand.tensor.dtype.name not in _NEVER_LEARNED:
+            elif operand.tensor.dtype not in _NEVER_LEARNED:
                 found.append(operand)
         return found
 
@@ -72,8 +74,7 @@ def data_inputs(site: Site) -> list[Operand]:
 
 def _claim(operand: Operand, claimed: set[object]) -> bool:
     # A constant in a function is stored once, however many calls there are.
-    key = operand.value if operand.is_stored else operand
-    if not operand.is_weight or key in claimed:
+    if not operand.is_weight or (key := operand.value if operand.is_stored else operand) in claimed:
         return False
     claimed.add(key)
     return True

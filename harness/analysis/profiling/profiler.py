@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from harness.analysis.causes import why_unknown
 from harness.analysis.profiling.counting import COUNTS, Counted, count_sites
 from harness.analysis.profiling.layers import LAYERS, geometry, weight_elements, weight_positions
-from harness.analysis.sites import Body, Operand, Site, UncountableError, expand, full_name
+from harness.analysis.sites import Operand, Site, UncountableError, expand, full_name
 from harness.graph.editing import node_label
 from harness.graph.inputs import Point
-from harness.shapes import Dim, Engine
-from harness.shapes.algebra import evaluate, product, total
+from harness.shapes import Dim, Engine, Expr
+from harness.shapes.algebra import evaluate, total
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,21 +51,21 @@ class Line:
 
 
 class Profile:
-    def __init__(
-        self, engine: Engine, point: Point | None = None, *, nested: bool = False, graph: Body | None = None
-    ) -> None:
+    def __init__(self, engine: Engine, point: Point | None = None, *, nested: bool = False) -> None:
         self._forks = engine.fork is not None  # Then other points have other formulas.
         self.engine = engine = engine.case(point)
         self.point = engine.check(point)
         self.nested = nested
-        self._sizes: dict[Dim | None, int | None] = {None: None}
+        self._sizes: dict[Expr, int | None] = {}
         groups: dict[object, list[Counted]] = {} if nested else {node: [] for node in engine.model.graph}
-        for counted in count_sites(graph or expand(engine), self.point):
+        for counted in count_sites(expand(engine), self.point):
             groups.setdefault(counted.site if nested else counted.site.top, []).append(counted)
         self.lines = [_line(key, parts) for key, parts in groups.items()]
 
     def size(self, dim: Dim | None) -> int | None:
-        if dim not in self._sizes and dim is not None:
+        if not isinstance(dim, Expr):
+            return dim
+        if dim not in self._sizes:
             self._sizes[dim] = evaluate(dim, self.point)
         return self._sizes[dim]
 
@@ -104,7 +104,8 @@ class Profile:
 
     def _row(self, line: Line) -> dict[str, Any]:
         row: dict[str, Any] = {"node": line.node, "op": line.op, "prunable": False}
-        row.update({name: self.size(count) for name, count in line.counts.items()}, note=self._cause(line))
+        sizes = dict(zip(line.counts, map(self.size, line.counts.values()), strict=True))
+        row.update(sizes, note=self._cause(line) if None in sizes.values() else None)
         site = line.parts[0].site if line.parts else None
         if site is not None and (self.nested or site.node is site.top):
             row["input_shapes"] = [self._shape(each.tensor.dims if each else None) for each in site.inputs]
@@ -121,7 +122,7 @@ class Profile:
         return row
 
     def _shape(self, dims: Sequence[Dim] | None) -> list[int | None] | None:
-        return None if dims is None else [dim if isinstance(dim, int) else self.size(dim) for dim in dims]
+        return None if dims is None else list(map(self.size, dims))
 
     def _layer_columns(self, site: Site) -> dict[str, Any]:
         columns: dict[str, Any] = {"prunable": is_prunable(site)}
@@ -132,7 +133,7 @@ class Profile:
                 weights = self.size(total(weight_elements(site, layer, each) for each in positions))
                 data = site.input(layer.weights[0] if positions == (0,) else 0)
                 result: Operand = next((each for each in site.outputs if each.name), data)
-                flow = self.size(product(data.shape) + product(result.shape))
+                flow = self.size(data.elements + result.elements)
                 columns["sensitivity"] = flow / weights if weights and flow is not None else None
         except UncountableError:
             pass  # The row's note says which shape is unknown.

@@ -125,7 +125,7 @@ def _worked_out(result: Operand) -> NDArray[Any]:
             inputs = [copies[each] if each else None for each in site.inputs]
             attributes = [
                 ir.Attr(name, site.node.attributes[name].type, value)
-                for name, value in site.scope.attributes(site.node).items()
+                for name, value in site.attributes.items()
             ]
             outputs = [copies[each] for each in site.outputs]
             graph.append(ir.Node(site.node.domain, site.node.op_type, inputs, attributes, outputs=outputs))

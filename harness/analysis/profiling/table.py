@@ -39,16 +39,8 @@ def to_frame(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
     schema = _COLUMNS | {name: dtype for name, dtype in _ON_REQUEST.items() if rows and name in rows[0]}
     if any((row[name] or 0) >= 2**63 for row in rows for name in COUNTS):
         raise InputError("at this point a node's count does not fit in 64 bits")
-    return pl.DataFrame([_column(name, dtype, rows) for name, dtype in schema.items()])
-
-
-def _column(name: str, dtype: Any, rows: Sequence[dict[str, Any]]) -> pl.Series:
-    values = [row.get(name) for row in rows]
-    if not isinstance(dtype, pl.List):
-        return pl.Series(name, values, dtype)
     # polars builds nested lists from Python one by one, which takes longer than the whole profile.
-    texts = [None if value is None else str(value).replace("None", "null") for value in values]
-    return pl.Series(name, texts, pl.String).str.json_decode(dtype)
+    return pl.read_json(json.dumps(rows).encode(), schema=schema)
 
 
 def write_rows(rows: Sequence[dict[str, Any]], path: Path) -> None:
