@@ -67,7 +67,12 @@ def ab(
             explain_slowdown(timer, base, head, measured.milliseconds) if slower else ([], None)
         )
     base_ms, head_ms = measured.milliseconds
-    found = {"base_ms": base_ms, "head_ms": head_ms, "structure": structure, "operators": operators}
+    found: dict[str, Any] = {
+        "base_ms": base_ms,
+        "head_ms": head_ms,
+        "structure": structure,
+        "operators": operators,
+    }
     return Duel(**asdict(measured.latency) | found, gate=gate, point=point)
 
 

@@ -4,8 +4,8 @@ Nothing records where a baseline is. So results merge by copying files, and ever
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from harness.store.figures import FIGURES
 from harness.store.reading import read
 from harness.verdicts.acceptances import Acceptance, acceptances_path, read_acceptances
 from harness.verdicts.lineage import Ancestor, Runs
-from harness.verdicts.records import Key, Row
+from harness.verdicts.records import Key, Outcome, Row
 
 _CASE_COLUMNS = [
     *("run", "commit", "dirty", "family", *Key._fields, "status", "failed", "stage", "cause", "note", "gate"),
@@ -52,6 +52,7 @@ class Standing:
     seen_on_trunk: bool = False
     jobs: set[str] = field(default_factory=set)  # Those that are expected to run it.
     excuse: Acceptance | None = None  # For its present failure.
+    lost: bool = False  # It was red against a run that has gone since, and so has no baseline.
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,15 @@ class Matched:
     base: Row | None
     last: Row | None = None  # In the run before.
     acceptance: Acceptance | None = None
+    lost: bool = False
 
 
 class Ledger:
-    def __init__(self, cases: StoredCases, acceptances: Sequence[Acceptance] = ()) -> None:
+    def __init__(
+        self, cases: StoredCases, acceptances: Sequence[Acceptance] = (), red: Container[tuple[str, ...]] = ()
+    ) -> None:
+        """`red` holds the run and key of each regression that was ever reported."""
+        self._red = red
         self.standings: dict[Key, Standing] = {}
         self._cases = cases
         self._places: dict[str, int] = {}
@@ -85,7 +91,9 @@ class Ledger:
         for key in [*rows, *(key for key in gone if key not in renamed.values())]:
             standing = self.standings.get(key) or self.standings.get(renamed.get(key, key))
             base, last = (standing.baseline, standing.last) if standing else (None, None)
-            matched.append(Matched(key, rows.get(key), base, last, self._covering(run, key, rows.get(key))))
+            lost = base is None and (bool(standing and standing.lost) or (run["run"], *key) in self._red)
+            acceptance = self._covering(run, key, rows.get(key))
+            matched.append(Matched(key, rows.get(key), base, last, acceptance, lost))
         return matched
 
     def record(self, ancestor: Ancestor, improved_on: Mapping[Key, str]) -> None:
@@ -95,7 +103,7 @@ class Ledger:
         self._has_trunk |= ancestor.on_trunk
         gone = self._gone(run, rows)
         for new, old in self._resettled(run, rows, gone).items():
-            self.standings.setdefault(new, Standing(**vars(self.standings[old]) | {"jobs": set()}))
+            self.standings.setdefault(new, replace(self.standings[old], jobs=set()))
             self._retire(old, run["job"] if gone.pop(old) else None)
         for key, still_in_zoo in gone.items():
             if acceptance := self._covering(run, key, None):
@@ -119,6 +127,9 @@ class Ledger:
                 self._unspent[key].remove(spent)
         standing.excuse = None
         base = standing.baseline
+        standing.lost = base is None and (standing.lost or (row["run"], *key) in self._red)
+        if standing.lost and not acceptance:
+            return
         if base is None or acceptance or self._advances(standing, ancestor, beaten_run):
             standing.baseline, standing.place = row, self._places[row["run"]]
             standing.baseline_on_trunk = ancestor.on_trunk
@@ -185,7 +196,9 @@ def replay(runs: Runs, ancestors: Sequence[Ancestor], head: Row, comparisons: pl
     for row in latest_of_each_run(comparisons).filter("advances").iter_rows(named=True):
         improved_on[row["head_run"]][Key.of(row)] = row["base_run"]
     ids = sorted({head["run"], *(ancestor.run["run"] for ancestor in ancestors)})
-    ledger = Ledger(StoredCases(runs.results, ids), read_acceptances(acceptances_path(runs.zoo(head))))
+    regressed = comparisons.filter(pl.col("base").is_null(), outcome=Outcome.REGRESSED.value)
+    red = set(regressed.select("head_run", *Key._fields).rows())
+    ledger = Ledger(StoredCases(runs.results, ids), read_acceptances(acceptances_path(runs.zoo(head))), red)
     for ancestor in ancestors:
         ledger.record(ancestor, improved_on[ancestor.run["run"]])
     return ledger

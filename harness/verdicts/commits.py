@@ -83,7 +83,7 @@ def _bring_untracked(runs: Runs, tree: Path, zoo_path: Path, model: str) -> None
     if model not in zoo.models:
         raise InputError(f"the zoo has no model {model!r}")
     entry, present = zoo.models[model], runs.repository / zoo.folder.relative_to(tree)
-    names = [zoo_path.with_suffix(".lock").name, *entry.feed_files(zoo.folder)]
+    names = [Path(zoo_path.with_suffix(".lock").name), *entry.feed_files(zoo.folder)]
     for path in (Path(source.path) for source in entry.source.chain if source.path):
         with suppress(InputError):  # If the build needs it, the build says what is wrong.
             names += [path, *(path.parent / name for name in external_files(load(present / path)))]
@@ -101,7 +101,7 @@ def _import_path(repository: Path, tree: Path) -> str:
     """Ours, with the worktree in the place of the checkout: its code is what changed between commits."""
     environments = {Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()}
     folders = []
-    for folder in (Path(entry).resolve() for entry in [*sys.path, Path(harness.__file__).parents[1]]):
+    for folder in (Path(entry).resolve() for entry in [*sys.path, str(Path(harness.__file__).parents[1])]):
         if not any(map(folder.is_relative_to, environments)):
             inside = folder.is_relative_to(repository) and (tree / folder.relative_to(repository)).exists()
             folders.append(tree / folder.relative_to(repository) if inside else folder)

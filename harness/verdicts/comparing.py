@@ -130,6 +130,11 @@ def _without_timing(
         case.notes.append(f"accepted: {match.acceptance.reason}")
     elif head and head["failed"]:
         case.outcome = Outcome.FAILED
+    elif head and match.lost:
+        case.outcome = Outcome.FAILED
+        case.notes.append(
+            "it had regressed, and the run of its baseline has gone; restore that, or accept it"
+        )
     elif head and not base:
         case.outcome = Outcome.NEW
     if head and base:

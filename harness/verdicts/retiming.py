@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import InputError
@@ -40,6 +40,7 @@ class Retimer:
     runs: Runs
     timer: Timer
     say: Callable[[str], None]
+    uninstallable: dict[str, InputError] = field(default_factory=dict)  # So that each is tried once.
 
     def retime(self, base: Row, head: Row, cases: int, budget: Budget) -> Retimed:
         with tempfile.TemporaryDirectory(prefix="harness-") as folder:
@@ -68,11 +69,19 @@ class Retimer:
             except MissingArtifactError:
                 self._rebuild(row)
                 model, feeds = checkout()
-            return Subject(model, feeds, settings_of(row), python_with(row["onnxruntime"], self.say))
+            return Subject(model, feeds, settings_of(row), self._python(row["onnxruntime"]))
         except (MissingArtifactError, CannotBuildError) as error:
             raise CannotTimeError(f"the artifact of {side} is gone and cannot be rebuilt: {error}") from None
         except InputError as error:
             raise CannotTimeError(f"{side} cannot be timed: {error}") from None
+
+    def _python(self, version: str) -> Path | None:
+        if version not in self.uninstallable:
+            try:
+                return python_with(version, self.say)
+            except InputError as error:
+                self.uninstallable[version] = error
+        raise self.uninstallable[version]
 
     def _rebuild(self, row: Row) -> None:
         """Artifacts go by content, so the stored row needs nothing but the same bytes to be there again."""

@@ -42,6 +42,15 @@ def test_a_regression_stays_red_until_it_is_fixed(project):
     assert nights(project, case(1), case(1.1), case(1.1), case(1)) == [0, 1, 1, 0]
 
 
+def test_losing_the_baseline_run_does_not_clear_a_regression(project):
+    assert nights(project, case(1), case(1.1)) == [0, 1]
+    shutil.rmtree(min((project.results / "runs").iterdir()))
+    assert compare(project.results).exit == 3
+    assert nights(project, case(1.1)) == [3]
+    accepted(project)
+    assert nights(project, case(1.1), case(1.2)) == [0, 1]
+
+
 def test_small_slowdowns_add_up_even_beside_better_figures(project):
     assert nights(project, *(case(1.009**night, nodes=10 - night) for night in range(4))) == [0, 0, 0, 1]
 
