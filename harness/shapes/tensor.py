@@ -84,7 +84,7 @@ def from_constant(constant: ir.TensorProtocol) -> Tensor:
     # A model has thousands of constants, and their protobufs answer much faster than their wrappers.
     proto = constant.raw if type(constant) is ir.serde.TensorProtoTensor else None
     dtype = constant.dtype if proto is None else _TYPE_OF_CODE[proto.data_type]
-    dims: tuple[int, ...] = constant.shape.numpy() if proto is None else tuple(proto.dims[:])
+    dims = tuple(constant.shape.numpy() if proto is None else proto.dims[:])
     size = math.prod(dims)
     most = (
         MOST_VALUES if dtype is INT64 else 1 if len(dims) > 1 and dtype in FLOAT_BITS else _MOST_OTHERS_READ

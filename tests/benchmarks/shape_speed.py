@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import onnx
@@ -65,7 +66,10 @@ def builders(path, entry):
             lambda loaded: harness.shape_engine(loaded, entry.dims, entry.inputs).at(lowest_point(entry)),
         ),
         "onnx-tool": (lambda: onnx_tool.Model(str(path)).graph, lambda graph: regress(graph, model, entry)),
-        "onnxruntime": (lambda: onnx.load(path), SymbolicShapeInference.infer_shapes),
+        "onnxruntime": (
+            lambda: onnx.load(path),
+            partial(SymbolicShapeInference.infer_shapes, auto_merge=True),
+        ),
         "onnx-shape-inference": (lambda: harness.load(path), infer_symbolic_shapes),
     }
 
