@@ -125,7 +125,9 @@ class Editor:
         """A constant that `before` and later nodes can read. `data` is an array or a (lazy) tensor."""
         tensor = renamable(data)
         tensor.name = self.name(hint)
-        value = ir.Value(name=tensor.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape))
+        value = ir.Value(
+            name=tensor.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy())
+        )
         graph = _graph_of(before)
         if self.is_in_function(before):  # A function has no initializers.
             self.import_opset(before, "", self.opset(before))

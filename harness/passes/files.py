@@ -79,7 +79,7 @@ def transform_file(
         save(result.model, target)
     before, after = (sum(1 for _ in all_nodes(each)) for each in (model, result.model))
     return TransformReport(
-        target and str(target), result.kind, before, after, result.applied, result.skipped, verdict
+        str(target) if target else None, result.kind, before, after, result.applied, result.skipped, verdict
     )
 
 

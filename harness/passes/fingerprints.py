@@ -37,7 +37,7 @@ def schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
 def tensor_key(tensor: ir.TensorProtocol) -> Hashable:
     is_text = tensor.dtype is ir.DataType.STRING
     content = tuple(tensor.numpy().flat) if is_text else hashlib.sha256(tensor.tobytes()).digest()
-    return tensor.dtype, tuple(tensor.shape), content
+    return tensor.dtype, tensor.shape.numpy(), content
 
 
 def operation_key(node: ir.Node, opset: int) -> Hashable:

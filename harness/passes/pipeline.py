@@ -13,7 +13,6 @@ from harness.graph.inputs import InputShapes, Point, Ranges
 from harness.graph.tensors import stored_tensors
 from harness.passes.context import PassContext, Skip
 from harness.passes.registry import (
-    BUILT_IN,
     Kind,
     Pass,
     PassFunction,
@@ -61,7 +60,7 @@ def transform(
         model = model.clone()
     except RuntimeError as error:
         raise InputError("a node of the model reads a tensor that no earlier node makes") from error
-    if any(each.name not in BUILT_IN for each in resolved):
+    if not all(each.is_built_in for each in resolved):
         _unshare(model)
     for each in resolved:
         model = _run(each, model, replace(context, options=options.get(each.name, {})))
@@ -76,7 +75,7 @@ def transform(
 
 
 def _run(step: Pass, model: ir.Model, context: PassContext) -> ir.Model:
-    if step.name in _NEED_WEIGHTS and is_stripped(model):
+    if step.is_built_in and step.name in _NEED_WEIGHTS and is_stripped(model):
         raise InputError(f"{step.name} needs weights, and the model is stripped; run fill_weights first")
     try:
         result = step.function(model, context) if step.takes_context else step.function(model)
@@ -87,7 +86,7 @@ def _run(step: Pass, model: ir.Model, context: PassContext) -> ir.Model:
         result = result.model
     if not isinstance(result, ir.Model):
         raise InputError(f"pass {step.name!r} must return an onnx_ir.Model, not {type(result).__name__}")
-    if step.name not in BUILT_IN:
+    if not step.is_built_in:
         result.graph.sort()  # A node may have been appended after its readers.
     return result
 

@@ -34,6 +34,7 @@ class Pass:
     kind: Kind
     budget: float | None
     takes_context: bool
+    is_built_in: bool = False
 
 
 def declare(kind: Kind, budget: float | None = None) -> Callable[[_Function], _Function]:
@@ -61,15 +62,16 @@ def resolve(spec: str | PassFunction) -> Pass:
                 f"there is no pass {spec!r}; {suggest(spec, BUILT_IN)} (or write module:function)"
             )
         module = importlib.import_module(f"harness.passes.{spec}")
-        return Pass(spec, getattr(module, spec), module.KIND, getattr(module, "BUDGET", None), True)
+        budget = getattr(module, "BUDGET", None)
+        return Pass(spec, getattr(module, spec), module.KIND, budget, takes_context=True, is_built_in=True)
     function = import_object(spec) if isinstance(spec, str) else spec
     name = spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
     if not callable(function):
         raise InputError(f"pass {name!r} is not a function")
     if name in BUILT_IN and getattr(function, "__module__", "").startswith("harness.passes."):
         return resolve(name)
-    kind, budget = getattr(function, "KIND", "exact"), getattr(function, "BUDGET", None)
-    return Pass(name, function, kind, budget, _takes_context(name, function))
+    kind: Kind = getattr(function, "KIND", "exact")
+    return Pass(name, function, kind, getattr(function, "BUDGET", None), _takes_context(name, function))
 
 
 def import_object(spec: str) -> Any:

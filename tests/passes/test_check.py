@@ -170,6 +170,13 @@ def test_a_chaotic_model_is_judged_by_its_regions():
     assert (result.status, "diverges is 'a'" in result.cause) == ("wrong", True)
 
 
+def test_a_fault_within_the_noise_of_a_touchy_model():
+    body = "y = Mul(x, {}) h = Mul(x, sharp) i = Sin(h) z = Add(i, y)"
+    given = {"sharp": np.float32(200)}
+    result = compared(body.format("one"), body.format("close"), "float[?,?,?] z", given=given)
+    assert (result.status, result.error < 4 * result.noise_floor) == ("wrong", True)
+
+
 def test_a_chaotic_model_with_no_names_in_common_is_unverifiable():
     variant = "p = Mul(x, third) q = Mul(p, big) r = Sin(q) u = Mul(r, big) y = Sin(u)"
     assert compared(f"a = Div(x, three) {CHAOS}", variant).status == "unverifiable"

@@ -42,8 +42,8 @@ def region_inputs(model: ir.Model, targets: Collection[str], cuts: Collection[st
             continue
         seen.add(node)
         for value in _read_by(node):
-            if value.name in cuts and values.get(value.name) is value:
-                found.add(value.name)
+            if (name := value.name or "") in cuts and values.get(name) is value:
+                found.add(name)
             elif value.graph is model.graph:
                 pending.append(value.producer())
     return found
@@ -88,7 +88,7 @@ class _Numbering:
         for node in model.graph:
             self._add(node, known, model)
             for value in node.outputs:
-                if value.name in cuts:
+                if value.name and value.name in cuts:
                     regions[value.name], known[value] = known[value], self._number(value.name)
         return regions
 

@@ -45,6 +45,8 @@ class ExactJudge:
         finding = self._regions(doubts, settings)
         if finding.agreement is Agreement.AGREES:
             return CheckResult("ok", max(largest, finding.error))
+        if finding.agreement is Agreement.TOO_NOISY and doubts[0].agreement is Agreement.AGREES:
+            return CheckResult("ok", max(each.error for each in doubts))
         index, name = doubts[0].index, doubts[0].output
         difference = describe_difference(reference.outputs[index][name], outputs[index][name])
         about = f"output {name!r} {difference} at {reference.samples[index].label}"
@@ -65,7 +67,7 @@ class ExactJudge:
                 error = distance(expected, actual[name])
                 if found := agreement(error, tolerance[name]):
                     found = agreement(error, tolerance[name], self.reference.noise[name])
-                if found:
+                if found or error.overall > CLEAR_FACTOR * tolerance[name]:
                     doubts.append(_Doubt(found, index, name, error.overall))
                 else:
                     largest = max(largest, error.overall)
@@ -74,7 +76,7 @@ class ExactJudge:
     def _regions(self, doubts: Sequence[_Doubt], settings: Settings) -> Finding:
         """What the regions show or, if the models can't be cut, what the outputs did."""
         original, samples = self.reference.model, self.reference.samples
-        uncut = Finding(doubts[0].agreement, tensor=doubts[0].output)
+        uncut = Finding(doubts[0].agreement, doubts[0].error, doubts[0].output)
         needed = dict.fromkeys(each.index for each in doubts if each.agreement is Agreement.DIVERGES)
         more = dict.fromkeys(each.index for each in doubts if each.index not in needed)
         try:

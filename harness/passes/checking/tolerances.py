@@ -7,7 +7,7 @@ import onnx_ir as ir
 from harness.graph.editing import subgraphs
 from harness.passes.checking.measures import SAME, Distance
 
-TOLERANCES = {
+_TOLERANCES: dict[int, float] = {
     ir.DataType.DOUBLE: 1e-12,
     ir.DataType.FLOAT: 1e-5,
     ir.DataType.FLOAT16: 2e-3,
@@ -64,7 +64,7 @@ def _nodes_within(node: ir.Node, model: ir.Model) -> list[ir.Node]:
 
 
 def _own(value: ir.Value) -> float:
-    return TOLERANCES.get(value.dtype or ir.DataType.UNDEFINED, 0.0)
+    return _TOLERANCES.get(value.dtype or ir.DataType.UNDEFINED, 0.0)
 
 
 def _introduced(node: ir.Node) -> float:
@@ -74,4 +74,4 @@ def _introduced(node: ir.Node) -> float:
     types += [each.value.dtype for each in given if each.type is ir.AttributeType.TENSOR]
     if node.op_type == "DequantizeLinear" or any(each.name.startswith("value_float") for each in given):
         types.append(ir.DataType.FLOAT)
-    return max((TOLERANCES.get(each, 0.0) for each in types), default=0.0)
+    return max((_TOLERANCES.get(each, 0.0) for each in types), default=0.0)

@@ -168,7 +168,7 @@ def _fold_into(layer: ir.Node, scale: Array, shift: Array, node: ir.Node, rewrit
         scaled = partial(_scaled, weight, _scale_layout(layer, weight, scale))
         if weight.dtype is ir.DataType.FLOAT16:
             scaled()  # Refuses now if it overflows.
-        lazy = ir.LazyTensor(scaled, weight.dtype, ir.Shape(weight.shape))
+        lazy = ir.LazyTensor(scaled, weight.dtype, ir.Shape(weight.shape.numpy()))
         inputs[1] = rewriter.constant(node, lazy, f"{operand(layer, 1).name}_scaled")
     if old_bias is not None or bias.any():
         inputs[2] = rewriter.constant(node, bias, f"{node_label(layer)}_bias")

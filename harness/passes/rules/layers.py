@@ -64,7 +64,7 @@ def pad_into_conv(node: ir.Node, rewriter: Rewriter) -> Replacement:
         return None
     pads, fill = rewriter.integers(pad, "pads", 1), input_at(pad, 2)
     is_zero = fill is None or ((array := rewriter.array(fill)) is not None and not array.any())
-    if not pads or not is_zero or pad.attributes.get_float("value", 0.0):
+    if not pads or not is_zero or pad.attributes.get_float("value", 0.0) != 0:
         return None
     if pad.attributes.get_string("mode", "constant") != "constant":
         return None

@@ -39,9 +39,8 @@ _FIRST_WITHOUT_FLATTENING = 13
 def raise_opset(rewriter: Rewriter, target: int) -> None:
     """Rewrite every node for `target`, or change nothing and refuse."""
     model = rewriter.model
-    behind = [
-        each for each in (model, *model.functions.values()) if each.opset_imports.get("", target) < target
-    ]
+    imports = [model.opset_imports, *(each.opset_imports for each in model.functions.values())]
+    behind = [each for each in imports if each.get("", target) < target]
     if not behind:
         return
     nodes = [node for node in all_nodes(model) if not node.domain and rewriter.opset(node) < target]
@@ -49,7 +48,7 @@ def raise_opset(rewriter: Rewriter, target: int) -> None:
         if edit is not None:
             edit()
     for each in behind:
-        each.opset_imports[""] = target
+        each[""] = target
     if model.ir_version <= LAST_IR_WITH_LISTED_INITIALIZERS:
         unlist_initializers(model)
     model.ir_version = max(model.ir_version, _IR_VERSION)
