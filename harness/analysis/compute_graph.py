@@ -6,8 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from harness.graph.constants import LAST_IR_WITH_LISTED_INITIALIZERS
-from harness.graph.editing import Editor, all_nodes, is_op, is_read, unlist_initializers
+from harness.graph.editing import Editor, all_nodes, is_op, is_read
 from harness.passes.context import PassContext
 from harness.passes.rules.nesting import fold_if
 from harness.passes.rules.rewriter import Rewriter
@@ -64,7 +63,6 @@ def remove_shape_nodes(engine: Engine) -> Cut:
 
 class _Cutter:
     def __init__(self, model: ir.Model) -> None:
-        self.model = model
         self.editor = Editor(model)
         self.result = Cut()
         self._supplied: dict[object, ir.Value] = {}
@@ -85,22 +83,18 @@ class _Cutter:
         if key in self._supplied and not old.is_graph_output():
             return self._supplied[key]
         name, old.name = old.name or "", self.editor.name(f"{old.name}_removed")
-        new = self._supplied[key] = ir.Value(name=name, type=ir.TensorType(tensor.dtype))
-        scope.tensors[new] = tensor
-        _declare_shape(new, tensor)
+        new = ir.Value(name=name, type=ir.TensorType(tensor.dtype))
         if _varies(tensor):
             graph.inputs.append(new)
             self.result.shape_inputs.append(name)
-            return new
-        constant = ir.tensor(np.asarray(tensor.array(), tensor.dtype.numpy()), name=name)
-        if old.is_graph_output():
-            attributes = [ir.AttrTensor("value", constant)]
-            graph.insert_before(node, ir.Node("", "Constant", [], attributes, outputs=[new], name=node.name))
-            return new
-        if self.model.ir_version <= LAST_IR_WITH_LISTED_INITIALIZERS:
-            unlist_initializers(self.model)
-        new.const_value = constant
-        graph.register_initializer(new)
+        elif old.is_graph_output():
+            constant = ir.tensor(np.asarray(tensor.array(), tensor.dtype.numpy()))
+            node.prepend(ir.node("Constant", [], {"value": constant}, outputs=[new], name=node.name))
+        else:
+            new = self.editor.constant(node, np.asarray(tensor.array(), tensor.dtype.numpy()), name)
+            new.name = name
+        self._supplied[key], scope.tensors[new] = new, tensor
+        _declare_shape(new, tensor)
         return new
 
 

@@ -3,6 +3,7 @@
 The parts are counts, arenas, proofs, speed and scale.
 """
 
+import gc
 import statistics
 import sys
 import time
@@ -177,6 +178,7 @@ def scale():
     for build in BUILDS:
         for nodes in (10_000, 100_000):
             engine = harness.shape_engine(large_graph(build, nodes), {"batch": (1, 8)})
+            gc.collect()  # The last graph is not this plan's to clear up.
             start = time.perf_counter()
             plan = harness.plan_memory(engine)
             took = time.perf_counter() - start
