@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -24,6 +25,8 @@ _WATCH_SECONDS = 0.05
 _START_SECONDS = 120
 _CLOSE_SECONDS = 2
 _ALLOCATION_FAILURES = ("MemoryError", "bad_alloc", "Failed to allocate memory")
+# By the message, since libraries wrap the error, and numpy's `tofile` gives no error number.
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|OSError: \d+ requested and \d+ written")
 
 
 @dataclass(frozen=True)
@@ -136,9 +139,9 @@ class Child:
             kind, content = self._exchange(None)
         if kind == "answer":
             return content
-        cause, number = content
-        if number in (errno.ENOSPC, errno.EDQUOT):
-            raise OSError(number, os.strerror(number))  # The machine's fault, not the model's.
+        cause = str(content)
+        if _FULL_DISK.search(cause):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # The machine's fault, not the model's.
         starved = any(sign in cause for sign in _ALLOCATION_FAILURES)
         raise ChildError(Status.OUT_OF_MEMORY if starved else Status.FAILED, cause)
 

@@ -39,7 +39,7 @@ def answer_requests(connection: Connection, target: Any) -> None:
         try:
             connection.send(("answer", getattr(target, method)(*arguments, **(progress if reports else {}))))
         except (Exception, SystemExit) as error:
-            connection.send(("error", (describe(error), getattr(error, "errno", None))))
+            connection.send(("error", describe(error)))
 
 
 class Server:

@@ -48,9 +48,16 @@ def test_a_fault_costs_only_that_child(server, code, limits, status, cause):
     assert run(server, "6 * 7") == 42
 
 
-def test_a_full_disk_is_not_the_childs_fault(server):
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('/dev/full', 'wb', buffering=0).write(b'x')",
+        "__import__('numpy').ones(99999).tofile('/dev/full')",
+    ],
+)
+def test_a_full_disk_is_not_the_childs_fault(server, code):
     with pytest.raises(OSError) as caught:
-        run(server, "open('/dev/full', 'wb', buffering=0).write(b'x')")
+        run(server, code)
     assert caught.value.errno == errno.ENOSPC
 
 
