@@ -1,6 +1,8 @@
 """A figure of each case over the commits, and where it changed for good."""
 
+import importlib
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,7 +69,10 @@ def history(
     last = runs.named(head)[-1] if head else runs.latest()
     before = [ancestor.run for ancestor in runs.before(last)]
     ids = [run["run"] for run in [*([run for run in before if not run["dirty"]] or before), last]]
-    cases = read(results, "cases", ids, [*SERIES, "cpu", "run", "commit", "timed_in", figure, *_CONTENT])
+    with ThreadPoolExecutor() as background:
+        if figure in _CLOCKED and len(ids) > _SHORT_SERIES:
+            background.submit(importlib.import_module, "ruptures")  # It takes as long as the reading.
+        cases = read(results, "cases", ids, [*SERIES, "cpu", "run", "commit", "timed_in", figure, *_CONTENT])
     if chosen and chosen != CaseFilter():
         keys = chosen.among(map(Key._make, cases.select(CASE_KEY).unique().rows()))
         cases = cases.join(pl.DataFrame(keys, schema=CASE_KEY, orient="row"), on=CASE_KEY, how="semi")

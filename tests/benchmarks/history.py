@@ -24,9 +24,12 @@ def make(folder):
     latencies = rng.lognormal(0, 0.03, (RUNS, CASES)) * np.where(rng.random((RUNS, CASES)) < 0.01, 2, 1)
     for index in range(0, CASES, 2):
         latencies[rng.integers(20, RUNS - 20) :, index] *= 1.2
+    hashes = [{name: rng.bytes(32).hex() for name in ("source", "artifact", "feeds")} for _ in range(CASES)]
     for night, row in enumerate(latencies):
         started = START + timedelta(days=night)
-        cases = [case(model=f"model-{index}", latency_ms=value) for index, value in enumerate(row)]
+        cases = [
+            case(model=f"model-{index}", latency_ms=row[index], **hashes[index]) for index in range(CASES)
+        ]
         columns = {"commit": project.commit(), "branch": "main", "dirty": False, "committed": started}
         write_run(project.results, started, cases, columns)
 
