@@ -111,6 +111,12 @@ def test_large_weights_are_folded_as_they_are_saved(tmp_path):
     assert_same_outputs(model, saved, random_feeds(model, 0))
 
 
+def test_a_tied_embedding_is_not_stored_twice():
+    body = "i = Shape <end = 1> (x) t = Transpose(w) e = Gather(w, i) a = Add(x, e) z = MatMul(a, t)"
+    model = chain(body, **weights(w=(100_000, 4)))
+    assert "1,600,000 bytes" in reasons(rewritten(model), "fold_constant")[0]
+
+
 def test_quantised_weights_stay_quantised():
     model = chain("w = DequantizeLinear(q, half) z = MatMul(x, w)", q=np.ones((4, 4), np.int8))
     assert operators(rewritten(model).model)["DequantizeLinear"] == 1

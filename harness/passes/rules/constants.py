@@ -49,9 +49,7 @@ def fold_constant(node: ir.Node, rewriter: Rewriter) -> Replacement:
         return None
     run = _computation(node, tensors, rewriter)
     results = _deferred(node, run, rewriter) or [ir.tensor(array) for array in run()]
-    growth = sum(each.nbytes for each in results) - sum(each.nbytes for each in tensors)
-    if growth > MOST_GROWTH_BYTES and not all(map(_is_weight, node.outputs)):
-        raise Refusal(f"it would add {growth:,} bytes to the file")
+    _require_little_growth(node, dict(zip(given, tensors, strict=True)), sum(each.nbytes for each in results))
     return [_constant_for(*pair, node, rewriter) for pair in zip(node.outputs, results, strict=True)]
 
 
@@ -72,6 +70,16 @@ def _constant_for(old: ir.Value, data: Any, node: ir.Node, rewriter: Rewriter) -
         name, old.name = old.name, rewriter.name(old.name)
         new.name = name
     return new
+
+
+def _require_little_growth(node: ir.Node, inputs: dict[ir.Value, ir.TensorProtocol], made_bytes: int) -> None:
+    if made_bytes <= MOST_GROWTH_BYTES:
+        return
+    # An input that something else reads stays in the file, as a tied embedding does.
+    kept = sum(tensor.nbytes for value, tensor in inputs.items() if len(value.consumers()) > 1)
+    growth = made_bytes + kept - sum(tensor.nbytes for tensor in inputs.values())
+    if growth > MOST_GROWTH_BYTES and (kept > MOST_GROWTH_BYTES or not all(map(_is_weight, node.outputs))):
+        raise Refusal(f"it would add {growth:,} bytes to the file")
 
 
 def _is_weight(value: ir.Value) -> bool:
