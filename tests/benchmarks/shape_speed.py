@@ -9,6 +9,7 @@ import io
 import logging
 import statistics
 import sys
+import tempfile
 import time
 import warnings
 from functools import partial
@@ -130,8 +131,10 @@ def main():
     ratios = []
     for name in sys.argv[1:] or MODELS:
         entry = zoo.models[name]
-        path = fetch(entry, zoo.folder, Lock(zoo).pin(entry)).path
-        times = build_times(path, entry)
+        path = fetch(entry, zoo.folder, Lock(zoo).pin(entry)).path.absolute()
+        # onnxruntime's inference dumps the model into the working directory when it gives up.
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            times = build_times(path, entry)
         cells = ", ".join(f"{tool} {best * 1e3:.1f} ms" for tool, best in times.items())
         ratios.append(min(best for tool, best in times.items() if tool != "harness") / times["harness"])
         print(f"{name}: {cells} ({ratios[-1]:.1f}x)", flush=True)
