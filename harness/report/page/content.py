@@ -92,14 +92,14 @@ def _verdicts(results: Path, cases: pl.DataFrame, runs: list[str]) -> tuple[dict
 
 
 def _with_best(cases: pl.DataFrame) -> pl.DataFrame:
-    """Mark the fastest variant whose outputs were found within budget, if it is surely faster at all."""
+    """Mark the fastest variant whose outputs were found within budget, if it surely passes the gate."""
     is_original = pl.col("variant") == ORIGINAL.name
     gain = (
         pl.when(pl.col("status") != Status.OK)
         .then(None)
         .when(is_original)
         .then(1.0)
-        .when(pl.col("error").is_not_null(), pl.col("speedup_low") > 1)
+        .when(pl.col("error").is_not_null(), pl.col("speedup_low") > 1 + pl.col("gate"))
         .then("speedup")
     )
     place = ("model", "point", "setting")
