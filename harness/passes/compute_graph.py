@@ -12,7 +12,7 @@ KIND = "one_point"
 
 
 def compute_graph(model: ir.Model, context: PassContext) -> ir.Model:
-    context.require_options("compute_graph", ())
+    context.read_options("compute_graph")
     point = shape_engine(model, context.ranges, context.inputs).check(context.point)
     # With no symbols left, tensors whose length is a dim, such as positions, are worked out too.
     pinned = {dim: (size, size) for dim, size in point.items()}

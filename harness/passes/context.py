@@ -1,12 +1,16 @@
 """What a pass may know about its job, and where it reports."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.errors import InputError, suggest
 from harness.graph.inputs import InputShapes, Point, Ranges
+
+
+class Refusal(Exception):  # noqa: N818  (an answer, not an error)
+    """Raised, before anything has changed, by a rule that fits a node but must leave it alone."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,12 @@ class PassContext:
         if count:
             self.applied[rule] += count
 
-    def require_options(self, pass_name: str, known: Collection[str]) -> None:
-        """Refuse a mistyped option, which would otherwise do nothing."""
+    def read_options(self, pass_name: str, **defaults: Any) -> Mapping[str, Any]:
+        """The options over their defaults. A mistyped one, which would do nothing, is refused."""
         for name in self.options:
-            if name not in known:
-                raise InputError(f"{pass_name} has no option {name!r}; {suggest(name, known)}")
+            if name not in defaults:
+                raise InputError(f"{pass_name} has no option {name!r}; {suggest(name, defaults)}")
+        return {**defaults, **self.options}
 
     def skip(self, rule: str, node: str | None, reason: str) -> None:
         self.skipped.append(Skip(rule, node or "", reason))

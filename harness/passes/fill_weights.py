@@ -9,7 +9,6 @@ import onnx_ir as ir
 from harness.errors import InputError
 from harness.graph.editing import is_op, sole_reader
 from harness.passes.context import PassContext
-from harness.passes.rewriting.driver import read_options
 from harness.passes.rewriting.products import LARGEST_PAIR_SUM
 from harness.passes.rewriting.weights import Array
 from harness.passes.weightless import markers, sparsity
@@ -29,7 +28,7 @@ _VARIANCE_INPUT = 4
 
 
 def fill_weights(model: ir.Model, context: PassContext) -> ir.Model:
-    seed = read_options(context, "fill_weights", seed=0)["seed"]
+    seed = context.read_options("fill_weights", seed=0)["seed"]
     if not isinstance(seed, int):
         raise InputError(f"fill_weights' seed must be an integer, not {seed!r}")
     flow = Flow(model)

@@ -13,7 +13,7 @@ FOLDING = (constant_to_initializer, IDENTITY, fold_shape, fold_constant, fold_if
 
 
 def fold_constants(model: ir.Model, context: PassContext) -> ir.Model:
-    context.require_options("fold_constants", ())
+    context.read_options("fold_constants")
     rewriter = Rewriter(model, context)
     rewriter.run(FOLDING)
     rewriter.finish()

@@ -1,6 +1,7 @@
 """Folds, merges and fuses nodes, without changing what the model computes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx_ir as ir
 
@@ -40,10 +41,10 @@ _ACTIVATING = (layers.conv_activation, layers.conv_add_activation)
 
 def fuse(model: ir.Model, context: PassContext) -> ir.Model:
     """Options: `patterns`, users' own as `module:name`; `without`, names of rules to leave out."""
-    context.require_options("fuse", ("patterns", "without"))
-    own = [each for spec in _listed(context, "patterns") for each in _pattern(spec).rules]
+    options = context.read_options("fuse", patterns=(), without=())
+    own = [each for spec in _listed(options, "patterns") for each in _pattern(spec).rules]
     # Each stage would hide from the one before it the nodes that that one looks for.
-    stages = _without(_listed(context, "without"), [_TIDYING, own, SPELLED_OUT, _MERGING, _ACTIVATING])
+    stages = _without(_listed(options, "without"), [_TIDYING, own, SPELLED_OUT, _MERGING, _ACTIVATING])
     inline_batch_norms(model, context)
     rewriter = Rewriter(model, context)
     rewriter.run(stages[0])
@@ -56,8 +57,8 @@ def fuse(model: ir.Model, context: PassContext) -> ir.Model:
     return model
 
 
-def _listed(context: PassContext, option: str) -> list[str | Pattern]:
-    given = context.options.get(option, ())
+def _listed(options: Mapping[str, Any], option: str) -> list[str | Pattern]:
+    given = options[option]
     return list(given) if isinstance(given, list | tuple) else [given]
 
 

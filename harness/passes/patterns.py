@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from harness.errors import InputError, suggest
 from harness.graph.editing import is_read, node_label
-from harness.passes.context import PassContext
+from harness.passes.context import PassContext, Refusal
 from harness.passes.rules.matching import Found, matches, parse, roots
-from harness.passes.rules.rewriter import Array, Refusal, Rewriter, Rule
+from harness.passes.rules.rewriter import Array, Rewriter, Rule
 from harness.shapes import Dim
 
 

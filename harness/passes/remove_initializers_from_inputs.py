@@ -9,6 +9,6 @@ KIND = "exact"
 
 
 def remove_initializers_from_inputs(model: ir.Model, context: PassContext) -> ir.Model:
-    context.require_options("remove_initializers_from_inputs", ())
+    context.read_options("remove_initializers_from_inputs")
     context.apply("remove_initializer_from_inputs", unlist_initializers(model))
     return model

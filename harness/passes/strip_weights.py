@@ -9,7 +9,6 @@ from harness.errors import InputError, suggest
 from harness.graph.constants import LAST_IR_WITH_LISTED_INITIALIZERS
 from harness.graph.editing import all_nodes, is_op, node_label
 from harness.passes.context import PassContext
-from harness.passes.rewriting.driver import read_options
 from harness.passes.weightless import markers, sparsity
 from harness.passes.weightless.finding import Stored, find_stored
 from harness.passes.weightless.flow import INDEX_INPUTS, SHAPE_INPUTS, Flow
@@ -23,7 +22,7 @@ _LARGEST_EXCLUDE_LIST_BYTES = 2**26
 
 
 def strip_weights(model: ir.Model, context: PassContext) -> ir.Model:
-    options = read_options(context, _NAME, exclude=None, keep_shapes=True)
+    options = context.read_options(_NAME, exclude=None, keep_shapes=True)
     if not isinstance(options["keep_shapes"], bool):
         raise InputError(f"{_NAME}'s keep_shapes must be true or false, not {options['keep_shapes']!r}")
     excluded = _read_exclude_list(options["exclude"])

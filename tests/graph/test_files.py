@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -70,7 +68,7 @@ def test_external_data_travels_with_the_model(tmp_path):
 def test_a_model_past_the_protobuf_limit_gets_a_data_file(tmp_path, monkeypatch):
     monkeypatch.setattr(saving, "MOST_INLINE_BYTES", 1000)
     harness.save(matmul(), tmp_path / "m.onnx")
-    assert sorted(os.listdir(tmp_path)) == ["m.onnx", "m.onnx.data"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "m.onnx.data"]
     assert np.array_equal(evaluate(harness.load(tmp_path / "m.onnx"), X)["y"], WEIGHT)
 
 

@@ -4,11 +4,11 @@ import onnx_ir as ir
 
 from harness.errors import InputError, suggest
 from harness.graph.editing import Editor, all_nodes, is_op, nested_graphs, node_label, subgraphs
-from harness.passes.context import PassContext
+from harness.passes.context import PassContext, Refusal
 from harness.passes.int8.lstm import quantise_lstm
 from harness.passes.int8.product import quantise_product
 from harness.passes.int8.weights import WeightStore
-from harness.passes.rewriting.driver import CannotRewriteError, read_options, rewrite_each
+from harness.passes.rewriting.driver import rewrite_each
 from harness.passes.rewriting.functions import has_open_weights, inline_where
 
 KIND = "lossy"
@@ -19,7 +19,7 @@ _WEIGHT_INPUTS = {"LSTM": slice(1, 3), "MatMul": slice(1, 2), "Gemm": slice(1, 2
 
 
 def int8(model: ir.Model, context: PassContext) -> ir.Model:
-    options = read_options(context, "int8", weights="auto", exclude=())
+    options = context.read_options("int8", weights="auto", exclude=())
     if (weight_type := options["weights"]) not in _WEIGHT_TYPES:
         raise InputError(f"int8 has no weights {weight_type!r}; {suggest(str(weight_type), _WEIGHT_TYPES)}")
     inline_where(
@@ -36,9 +36,9 @@ def int8(model: ir.Model, context: PassContext) -> ir.Model:
 
     def rewrite(node: ir.Node) -> str:
         if node_label(node) in excluded:
-            raise CannotRewriteError("it is excluded")
+            raise Refusal("it is excluded")
         if node.op_type not in _WEIGHT_INPUTS:
-            raise CannotRewriteError(f"onnxruntime has no quantised {node.op_type}; run to_scan first")
+            raise Refusal(f"onnxruntime has no quantised {node.op_type}; run to_scan first")
         if node.op_type == "LSTM":
             quantise_lstm(store, node)
         else:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from harness.graph.constants import is_overridable
 from harness.graph.editing import Editor, is_op
-from harness.passes.rewriting.driver import CannotRewriteError
+from harness.passes.context import Refusal
 from harness.passes.rewriting.products import largest_magnitudes, largest_pair_sums, unsigned
 from harness.passes.rewriting.weights import Array, fixed_array
 
@@ -90,15 +90,15 @@ class WeightStore:
 
     def read(self, value: ir.Value, rank: int) -> Array:
         if is_overridable(value, self.editor.model):
-            raise CannotRewriteError("callers may override its weights; run remove_initializers_from_inputs")
+            raise Refusal("callers may override its weights; run remove_initializers_from_inputs")
         if is_op(value.producer(), "DequantizeLinear"):
-            raise CannotRewriteError("it is quantised already; run qlinear")
+            raise Refusal("it is quantised already; run qlinear")
         if (array := fixed_array(value, self.editor.model)) is None:
-            raise CannotRewriteError("its second operand is not a constant")
+            raise Refusal("its second operand is not a constant")
         if array.dtype.name not in ("float32", "float16", "bfloat16"):
-            raise CannotRewriteError(f"its weights are {array.dtype.name}")
+            raise Refusal(f"its weights are {array.dtype.name}")
         if array.ndim != rank or not array.size:
-            raise CannotRewriteError(f"its weights have the shape {list(array.shape)}")
+            raise Refusal(f"its weights have the shape {list(array.shape)}")
         if not np.isfinite(array).all():
-            raise CannotRewriteError("its weights are not all finite")
+            raise Refusal("its weights are not all finite")
         return array

@@ -9,7 +9,7 @@ from harness.passes.context import PassContext
 from harness.passes.qlinear.lowering import lower
 from harness.passes.qlinear.operands import dequantiser_of
 from harness.passes.qlinear.pairs import remove_round_trips
-from harness.passes.rewriting.driver import read_options, rewrite_each
+from harness.passes.rewriting.driver import rewrite_each
 from harness.passes.rewriting.functions import inline_where
 
 KIND = "lossy"
@@ -18,7 +18,7 @@ BUDGET = 0.02
 
 
 def qlinear(model: ir.Model, context: PassContext) -> ir.Model:
-    read_options(context, "qlinear")
+    context.read_options("qlinear")
     if any(is_op(node, "DequantizeLinear") for node in all_nodes(model)):
         # A pair, and the product behind it, may lie on different sides of a call.
         parts = ("QuantizeLinear", "DequantizeLinear", "Gemm", "MatMul")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import input_at, is_op
-from harness.passes.rewriting.driver import CannotRewriteError
+from harness.passes.context import Refusal
 from harness.passes.rewriting.weights import Array, fixed_array
 
 EIGHT_BITS = (np.int8, np.uint8)
@@ -32,17 +32,17 @@ class Grid:
 def read_grid(node: ir.Node, model: ir.Model) -> Grid:
     attributes = node.attributes
     if any(attribute.is_ref() for attribute in attributes.values()):
-        raise CannotRewriteError("its quantisation depends on a function's attributes")
+        raise Refusal("its quantisation depends on a function's attributes")
     if attributes.get_int("block_size", 0):
-        raise CannotRewriteError("it is quantised in blocks")
+        raise Refusal("it is quantised in blocks")
     scale, given = fixed_array(node.inputs[1], model), input_at(node, 2)
     if scale is None or (given is not None and (zero_point := fixed_array(given, model)) is None):
-        raise CannotRewriteError("a scale or zero point is not a constant")
+        raise Refusal("a scale or zero point is not a constant")
     computes_in = attributes.get_int("precision" if node.op_type == "QuantizeLinear" else "output_dtype", 0)
     if scale.dtype != np.float32 or computes_in not in (0, ir.DataType.FLOAT):
-        raise CannotRewriteError("it is not computed in float32, so integers would round differently")
+        raise Refusal("it is not computed in float32, so integers would round differently")
     if not (np.isfinite(scale) & (scale > 0)).all():
-        raise CannotRewriteError("a scale is not a positive number")
+        raise Refusal("a scale is not a positive number")
     if given is None:
         zero_point = np.zeros(scale.shape, _integer_type(node, model).numpy())
     assert zero_point is not None
@@ -54,7 +54,7 @@ def read_grid(node: ir.Node, model: ir.Model) -> Grid:
 def grid_or_none(node: ir.Node, model: ir.Model) -> Grid | None:
     try:
         return read_grid(node, model)
-    except CannotRewriteError:
+    except Refusal:
         return None
 
 
@@ -71,4 +71,4 @@ def _integer_type(node: ir.Node, model: ir.Model) -> ir.DataType:
         return ir.DataType.from_numpy(read_grid(source, model).zero_point.dtype)
     if (array := fixed_array(integers, model)) is not None:
         return ir.DataType.from_numpy(array.dtype)
-    raise CannotRewriteError(f"the type of {integers.name!r} is unknown")
+    raise Refusal(f"the type of {integers.name!r} is unknown")

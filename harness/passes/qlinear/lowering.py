@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import MICROSOFT, Editor, is_op, sole_reader
+from harness.passes.context import Refusal
 from harness.passes.qlinear.grids import EIGHT_BITS, Grid, grid_or_none
 from harness.passes.qlinear.operands import (
     COLUMNS,
@@ -18,7 +19,6 @@ from harness.passes.qlinear.operands import (
 )
 from harness.passes.qlinear.pairs import can_become_unsigned, make_unsigned
 from harness.passes.rewriting.building import Builder
-from harness.passes.rewriting.driver import CannotRewriteError
 from harness.passes.rewriting.products import LARGEST_PAIR_SUM, Product, largest_pair_sums, unsigned
 from harness.passes.rewriting.weights import Array, fixed_array
 
@@ -41,12 +41,12 @@ def lower(editor: Editor, stored: _Stored, node: ir.Node) -> str:
     a = read_operand(product.a, model, ROWS, transposed=product.transpose_a, is_gemm=is_gemm)
     b = read_operand(product.b, model, COLUMNS, transposed=product.transpose_b, is_gemm=is_gemm)
     if np.unique(a.zero_point).size > 1:
-        raise CannotRewriteError("onnxruntime takes only one zero point for all rows of the first operand")
+        raise Refusal("onnxruntime takes only one zero point for all rows of the first operand")
     if a.scale.ndim and not is_gemm and len(product.b.shape or ()) < 2:
-        raise CannotRewriteError("it has a scale for each row, and its second operand may be a vector")
+        raise Refusal("it has a scale for each row, and its second operand may be a vector")
     headroom = _INT32_LIMIT - _depth(a, b) * a.reach * b.reach
     if headroom <= 0:
-        raise CannotRewriteError("its sums could overflow 32 bits")
+        raise Refusal("its sums could overflow 32 bits")
     b_scale = b.scale * np.float32(product.alpha)
     # The kernels that quantise their result take one positive scale for each column.
     output = _quantised_output(node, model) if product.alpha > 0 and not a.scale.ndim else None

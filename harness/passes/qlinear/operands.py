@@ -6,10 +6,10 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import is_op
+from harness.passes.context import Refusal
 from harness.passes.qlinear.grids import EIGHT_BITS, read_grid
 from harness.passes.qlinear.pairs import can_become_unsigned, make_unsigned
 from harness.passes.rewriting.building import Builder
-from harness.passes.rewriting.driver import CannotRewriteError
 from harness.passes.rewriting.products import UNSIGNED_OFFSET
 from harness.passes.rewriting.weights import Array, fixed_array, run_node
 
@@ -45,17 +45,17 @@ def read_operand(
     """`side` is the axis that the product keeps: ROWS for its first operand, COLUMNS for its second."""
     node, transposes = _behind_transposes(value)
     if node is None or not is_op(node, "DequantizeLinear"):
-        raise CannotRewriteError(f"{value.name!r} is not quantised")
+        raise Refusal(f"{value.name!r} is not quantised")
     grid, source = read_grid(node, model), node.inputs[0]
     assert source is not None
     if grid.zero_point.dtype not in EIGHT_BITS:
-        raise CannotRewriteError(f"{value.name!r} is quantised to {grid.zero_point.dtype.name}, not 8 bits")
+        raise Refusal(f"{value.name!r} is quantised to {grid.zero_point.dtype.name}, not 8 bits")
     if transposed:
         transposes.append([1, 0])
     weights = constant_integers(source, model)
     if weights is not None:
         if not weights.size:
-            raise CannotRewriteError(f"{value.name!r} is empty")
+            raise Refusal(f"{value.name!r} is empty")
         for permutation in transposes:
             weights = weights.transpose(permutation)
     if grid.axis is not None:
@@ -114,11 +114,11 @@ def _require_kept_axis(
     value: ir.Value, axis: int, transposes: list[list[int] | None], rank: int | None, side: int
 ) -> None:
     if rank is None:
-        raise CannotRewriteError(f"{value.name!r} has per-channel scales and an unknown rank")
+        raise Refusal(f"{value.name!r} has per-channel scales and an unknown rank")
     axis %= rank
     for permutation in transposes:
         axis = rank - 1 - axis if permutation is None else permutation.index(axis)
     if rank == 1 or axis - rank == ROWS + COLUMNS - side:
-        raise CannotRewriteError(f"the scales of {value.name!r} run along K, the axis that is summed over")
+        raise Refusal(f"the scales of {value.name!r} run along K, the axis that is summed over")
     if rank != 2:
-        raise CannotRewriteError(f"{value.name!r} has per-channel scales and is not a matrix")
+        raise Refusal(f"{value.name!r} has per-channel scales and is not a matrix")

@@ -1,16 +1,11 @@
 """Offering every node of a model to a rewrite, and reporting what came of it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import onnx_ir as ir
 
 from harness.graph.editing import all_nodes, node_label
-from harness.passes.context import PassContext
-
-
-class CannotRewriteError(Exception):
-    """Why a node stays as it is. Raised before anything has been changed."""
+from harness.passes.context import PassContext, Refusal
 
 
 def rewrite_each(
@@ -26,12 +21,7 @@ def rewrite_each(
             continue
         try:
             if any(attribute.is_ref() for attribute in node.attributes.values()):
-                raise CannotRewriteError("its attributes come from a function that cannot be inlined")
+                raise Refusal("its attributes come from a function that cannot be inlined")
             context.apply(rewrite(node))
-        except CannotRewriteError as reason:
+        except Refusal as reason:
             context.skip(name, node_label(node), str(reason))
-
-
-def read_options(context: PassContext, name: str, **defaults: Any) -> Mapping[str, Any]:
-    context.require_options(name, defaults)
-    return {**defaults, **context.options}

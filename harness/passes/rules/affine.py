@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import input_at, is_read, node_label
+from harness.passes.context import Refusal
 from harness.passes.rules.rewriter import (
     Array,
-    Refusal,
     Replacement,
     Rewriter,
     is_private,

@@ -11,8 +11,9 @@ import onnx_ir as ir
 from harness.errors import describe
 from harness.graph.constants import constant_tensor, is_overridable
 from harness.graph.editing import is_op, node_label, subgraphs
+from harness.passes.context import Refusal
 from harness.passes.fingerprints import is_random, operation_key
-from harness.passes.rules.rewriter import Array, Refusal, Replacement, Rewriter, rule
+from harness.passes.rules.rewriter import Array, Replacement, Rewriter, rule
 from harness.runtime.settings import CPU
 
 # A result may be this much larger than what it is made from, unless it is a weight.

@@ -4,8 +4,8 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import MICROSOFT, input_at, is_op
+from harness.passes.context import Refusal
 from harness.passes.rules.rewriter import (
-    Refusal,
     Replacement,
     Rewriter,
     is_private,

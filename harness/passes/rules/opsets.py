@@ -11,8 +11,9 @@ import onnx_ir as ir
 
 from harness.graph.constants import LAST_IR_WITH_LISTED_INITIALIZERS
 from harness.graph.editing import all_nodes, node_label, unlist_initializers
+from harness.passes.context import Refusal
 from harness.passes.fingerprints import schema
-from harness.passes.rules.rewriter import Refusal, Rewriter, operand
+from harness.passes.rules.rewriter import Rewriter, operand
 
 LAYER_NORM_OPSET = 17
 _IR_VERSION = 8

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from harness.errors import InputError
 from harness.graph.constants import constant_tensor, is_overridable
 from harness.graph.editing import Editor, all_nodes, defined_values, nested_graphs, node_label, sole_reader
-from harness.passes.context import PassContext
+from harness.passes.context import PassContext, Refusal
 from harness.passes.rules.facts import Facts
 from harness.passes.weightless.markers import is_hollow
 
@@ -19,10 +19,6 @@ Array = NDArray[Any]
 Replacement = ir.Value | Sequence[ir.Value | None] | None
 
 _MOST_REWRITES_PER_NODE = 20
-
-
-class Refusal(Exception):  # noqa: N818  (an answer, not an error)
-    """Raised by a rule that fits a node but must leave it alone. The message is the reason."""
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import input_at
+from harness.passes.context import Refusal
 from harness.passes.patterns import Match, pattern
 from harness.passes.rules.opsets import LAYER_NORM_OPSET, raise_opset
-from harness.passes.rules.rewriter import Refusal, Replacement, Rewriter, is_private, operand, producer, rule
+from harness.passes.rules.rewriter import Replacement, Rewriter, is_private, operand, producer, rule
 
 _GELU_OPSET = 20
 _FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)

@@ -5,7 +5,7 @@ from onnx_ir.passes.common import ShapeInferencePass
 
 from harness.graph.editing import Editor, all_nodes, is_op
 from harness.passes.context import PassContext
-from harness.passes.rewriting.driver import read_options, rewrite_each
+from harness.passes.rewriting.driver import rewrite_each
 from harness.passes.rewriting.functions import has_open_weights, inline_where
 from harness.passes.to_scan.layer import GATE_COUNTS, Layer, element_type
 from harness.passes.to_scan.loop import build_scans
@@ -15,7 +15,7 @@ KIND = "exact"
 
 
 def to_scan(model: ir.Model, context: PassContext) -> ir.Model:
-    read_options(context, "to_scan")
+    context.read_options("to_scan")
     inline_where(
         model, context, lambda node: _is_recurrent(node) and has_open_weights(node, model, slice(1, 4))
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from harness.passes.context import Refusal
 from harness.passes.rewriting.building import Builder
-from harness.passes.rewriting.driver import CannotRewriteError
 
 _DEFAULTS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 
@@ -55,12 +55,12 @@ def read_activations(node: ir.Node, directions: int) -> list[list[Activation]]:
     if node.op_type == "RNN":  # Its default list has two entries, whatever the direction.
         names = names[:directions]
     if len(names) != len(defaults) * directions:
-        raise CannotRewriteError(f"it lists {len(names)} activations, not {len(defaults) * directions}")
+        raise Refusal(f"it lists {len(names)} activations, not {len(defaults) * directions}")
     given = {key: list(node.attributes.get_floats(f"activation_{key}") or ()) for key in ("alpha", "beta")}
     activations = []
     for spelling in names:
         if (name := _SPELLINGS.get(spelling.lower())) is None:
-            raise CannotRewriteError(f"there is no activation {spelling!r}")
+            raise Refusal(f"there is no activation {spelling!r}")
         # Each value goes to the next activation that takes one.
         parameters = {
             key: given[key].pop(0) if given[key] else usual for key, usual in _PARAMETERS[name].items()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from harness.graph.constants import constant_tensor
-from harness.passes.rewriting.driver import CannotRewriteError
+from harness.passes.context import Refusal
 from harness.passes.to_scan.activations import Activation, read_activations
 
 GATE_COUNTS = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -27,12 +27,12 @@ class Layer:
     def of(cls, node: ir.Node, model: ir.Model) -> "Layer":
         direction = node.attributes.get_string("direction", "forward")
         if direction not in _REVERSED:
-            raise CannotRewriteError(f"there is no direction {direction!r}")
+            raise Refusal(f"there is no direction {direction!r}")
         dtype = element_type(node, model)
         if dtype is None:
-            raise CannotRewriteError("its element type is unknown")
+            raise Refusal("its element type is unknown")
         if dtype == ir.DataType.DOUBLE:
-            raise CannotRewriteError("onnxruntime runs no recurrent operator in double precision")
+            raise Refusal("onnxruntime runs no recurrent operator in double precision")
         activations = read_activations(node, len(_REVERSED[direction]))
         batch_first = bool(node.attributes.get_int("layout", 0))
         return cls(node, _hidden_size(node), dtype, _REVERSED[direction], activations, batch_first)
@@ -49,5 +49,5 @@ def _hidden_size(node: ir.Node) -> int:
     declared = recurrence.shape[-1] if recurrence is not None and recurrence.shape else None
     hidden = node.attributes.get_int("hidden_size") or declared
     if not isinstance(hidden, int):
-        raise CannotRewriteError("it has no hidden_size, and the shape of R is unknown")
+        raise Refusal("it has no hidden_size, and the shape of R is unknown")
     return hidden

@@ -4,8 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from harness.graph.editing import Editor, all_nodes, is_op, node_label
-from harness.passes.context import PassContext
-from harness.passes.rewriting.driver import CannotRewriteError
+from harness.passes.context import PassContext, Refusal
 
 _OLDEST_RUNNABLE = 7
 _FIRST_WITH_SCAN = 9
@@ -17,11 +16,11 @@ def require_scan(editor: Editor, at: ir.Node, context: PassContext) -> None:
     if opset >= _FIRST_WITH_SCAN:
         return
     if opset < _OLDEST_RUNNABLE:
-        raise CannotRewriteError(f"opset {opset} is older than any that onnxruntime runs")
+        raise Refusal(f"opset {opset} is older than any that onnxruntime runs")
     changed = [node for node in all_nodes(model) if is_op(node, "BatchNormalization", "Upsample", "Scan")]
     for node in changed:
         if node.op_type == "Scan" or not node.attributes.get_int("spatial", 1):
-            raise CannotRewriteError(f"Scan needs opset 9, where {node_label(node)!r} means something else")
+            raise Refusal(f"Scan needs opset 9, where {node_label(node)!r} means something else")
     for node in changed:
         node.attributes.pop("spatial", None)
         if (scales := node.attributes.pop("scales", None)) is not None:
