@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -16,6 +15,7 @@ from harness.runner.request import Request
 from harness.runner.rows import case_tables
 from harness.runner.workers import LocalWorkers
 from harness.runtime.settings import Settings
+from harness.zoo import Job, Selection, load_zoo, select
 from harness.zoo.lock import Lock
 
 
@@ -28,19 +28,17 @@ def rebuild(
     settings: Sequence[Settings] | None = None,
 ) -> pl.DataFrame:
     """The variant's cases: built, checked and analysed, but not timed. Only its artifacts are stored."""
-    request = Request.read(zoo_path, None, results, models=[model])
-    matches = [each for each in request.selections if each.entry.name == model]
-    variants = {each.name: each for match in matches for each in match.variants}
-    if variant not in variants:
-        raise InputError(
-            f"{zoo_path}: model {model!r} has no variant {variant!r}; {suggest(variant, variants)}"
-        )
-    selection = replace(
-        matches[0],
-        variants=[variants[variant]],
-        points=list(points or matches[0].points),
-        settings=list(settings or matches[0].settings),
+    zoo = load_zoo(zoo_path)
+    for kind, name, known in (("model", model, zoo.models), ("variant", variant, zoo.variants)):
+        if name not in known:
+            raise InputError(f"{zoo_path}: there is no {kind} {name!r}; {suggest(name, known)}")
+    # A job may ask for a variant that the model's own entry does not list.
+    job = Job(variants=[variant])
+    (chosen,) = select(zoo, job, models=[model])
+    selection = Selection(
+        chosen.entry, chosen.variants[-1:], list(points or chosen.points), list(settings or chosen.settings)
     )
+    request = Request(zoo, job, [selection], results.absolute())
     depot = request.depot
     builder = Builder(depot, LocalWorkers(depot), Memo(depot.results, None), Lock(request.zoo), Progress())
     try:

@@ -127,11 +127,7 @@ def _run_row(request: Request, checkout: Checkout, pending: PendingRun) -> Row:
         "job": request.job.name,
         "zoo": os.path.relpath(zoo, request.results.resolve()),
         "zoo_in_repository": os.path.relpath(zoo, checkout.root) if checkout.root else None,
-        "zoo_variants": [
-            {"model": name, "variant": variant}
-            for name, entry in request.zoo.models.items()
-            for variant in dict.fromkeys(["original", *entry.variants])
-        ],
+        "zoo_models": list(request.zoo.models),
         "only_families": list(request.families),
         "only_models": list(request.models),
         "machine": machine.kind,

@@ -28,7 +28,7 @@ RUN = pl.Schema(
         "zoo": _TEXT,  # Relative to the results folder.
         "zoo_in_repository": _TEXT,
         # Everything in the zoo, chosen for this run or not: tells a partial run from a removed model.
-        "zoo_variants": pl.List(pl.Struct({"model": _TEXT, "variant": _TEXT})),
+        "zoo_models": pl.List(_TEXT),
         "only_families": pl.List(_TEXT),
         "only_models": pl.List(_TEXT),
         "machine": _TEXT,

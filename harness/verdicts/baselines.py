@@ -37,8 +37,7 @@ class StoredCases:
         return {Key.of(row): row for row in frame.iter_rows(named=True)}
 
     def zoo_models(self, run: Row) -> set[str]:
-        listed = read(self._results, "run", [run["run"]], ["zoo_variants"])["zoo_variants"].to_list()
-        return {each["model"] for variants in listed for each in variants or ()}
+        return set(read(self._results, "run", [run["run"]], ["zoo_models"])["zoo_models"].explode())
 
 
 @dataclass

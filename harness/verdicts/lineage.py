@@ -14,7 +14,7 @@ from harness.verdicts.records import Row
 # CI names the branch that a pull request is aimed at in one of these.
 _TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
 _SHORTEST_PREFIX = 4
-_COLUMNS = [name for name in RUN if name not in ("zoo_variants", "versions")]
+_COLUMNS = [name for name in RUN if name not in ("zoo_models", "versions")]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How long `history` and `compare` take over 1,000 runs of 200 cases, as whole commands.
+"""How long `history`, `compare` and `report` take over 1,000 runs of 200 cases, as whole commands.
 
 python -m tests.benchmarks.history [FOLDER]    # The made-up runs are kept in FOLDER, if given.
 """
@@ -39,7 +39,7 @@ def main():
         folder = Path(sys.argv[1] if sys.argv[1:] else scratch)
         if not (folder / "results").exists():
             make(folder)
-        for command in (["history"], ["history", "--json"], ["compare"]):
+        for command in (["history"], ["history", "--json"], ["compare"], ["report"]):
             seconds = []
             for _ in range(3):
                 started = time.perf_counter()

@@ -47,10 +47,7 @@ def report(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("project"))
     for night in range(8):
         project.commit(NASTY if night == 4 else "Work")
-        cases = night_of(1.0 if night < 4 else 1.5)
-        run = project.run(
-            *cases, zoo_variants=[{key: each[key] for key in ("model", "variant")} for each in cases]
-        )
+        run = project.run(*night_of(1.0 if night < 4 else 1.5))
     blocks = {"tensor": [NASTY], "offset": [0], "size": [64], "first_step": [0], "last_step": [1]}
     plan = {"run": run, "model": "net", "variant": "original", "point": "", **blocks}
     write_table(pl.DataFrame([plan], schema=PLANS), project.results / "runs" / run / "plans.parquet")

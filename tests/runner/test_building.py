@@ -19,7 +19,7 @@ ZOO = """
     source = { path = "conv.onnx" }
     dims = { batch = [1, 4] }
     points = [{ batch = 1 }, { batch = 3 }]
-    variants = ["fused", "fixed"]
+    variants = ["fused"]  # As if a job had asked for `fixed`.
 """
 
 

@@ -106,7 +106,7 @@ def write_run(results, started, cases, columns, zoo_models=None):
         "job": "zoo",
         "zoo": "../modelzoo.toml",
         "zoo_in_repository": "modelzoo.toml",
-        "zoo_variants": [{"model": model, "variant": "fused"} for model in models],
+        "zoo_models": list(models),
     } | columns
     rows = {"run": [run], "cases": [run | {"timed_in": run["run"]} | each for each in cases], "rewrites": []}
     folder = results / "runs" / run["run"]

@@ -44,14 +44,9 @@ def gather(results: Path, head: str | None) -> Content:
         for run in runs.all
         if run["run"] <= last["run"] and all(run[each] == last[each] for each in alike)
     ]
-    still_in_zoo = (
-        read(results, "run", [last["run"]], ["zoo_variants"]).explode("zoo_variants").unnest("zoo_variants")
-    )
-    cases = (
-        read(results, "cases", ids)
-        .unique(CASE_KEY, keep="last", maintain_order=True)
-        .join(still_in_zoo, on=["model", "variant"], how="semi", maintain_order="left")
-    )
+    still_in_zoo = read(results, "run", [last["run"]], ["zoo_models"])["zoo_models"].explode().to_list()
+    cases = read(results, "cases", ids).filter(pl.col("model").is_in(still_in_zoo))
+    cases = cases.unique(CASE_KEY, keep="last", maintain_order=True)
     shown = sorted(set(cases["run"]))
     verdicts, compared = _verdicts(results, cases, shown)
     rows = _with_best(cases).to_dicts()
