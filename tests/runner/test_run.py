@@ -1,6 +1,7 @@
 """One real run through Ray, with good and bad models side by side, and then the night after."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -186,9 +187,10 @@ def test_the_zoo_runs_as_pytest_benchmark_cases(night, tmp_path):
     (tmp_path / "job.toml").write_text('models = ["conv"]\nvariants = ["fused", "spoils"]')
     options = ["--zoo", night.folder / "modelzoo.toml", "--job=job.toml", "--benchmark-json=out.json"]
     command = [sys.executable, "-m", "pytest", "-p", "harness.bench", "--pyargs", "harness.bench", *options]
-    done = subprocess.run(
-        [*command, "--benchmark-max-time=0.01"], cwd=tmp_path, capture_output=True, text=True
-    )
+    # pytest-benchmark turns itself off where it finds xdist's variables.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    command.append("--benchmark-max-time=0.01")
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert "1 failed, 2 passed" in done.stdout
     assert len(json.loads((tmp_path / "out.json").read_text())["benchmarks"]) == 2
 
