@@ -12,7 +12,9 @@ export BASE
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 # Runs `harness run $(1)`, after installing torch if one of those models has yet to be exported.
-run-zoo = { [ -z "$$($(HARNESS) zoo --extras $(1))" ] || $(MAKE) $(VENV)/.with-export; } && $(HARNESS) run $(1) $(ARGS)
+run-zoo = extras=$$($(HARNESS) zoo --extras $(1)) \
+	&& { [ -z "$$extras" ] || $(MAKE) $(VENV)/.with-export; } \
+	&& $(HARNESS) run $(1) $(ARGS)
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12

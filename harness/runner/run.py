@@ -20,6 +20,7 @@ from harness.runner.memo import Memo, key_of
 from harness.runner.progress import Progress
 from harness.runner.request import Request
 from harness.runner.rows import Row, case_tables
+from harness.runner.stopping import run_until_terminated
 from harness.runner.user_files import files_digest, shippable, user_files
 from harness.runner.workers import Workers, require_a_machine
 from harness.store.folder import results_folder
@@ -71,7 +72,7 @@ def carry_out(
                 )
             memo = Memo(request.results, pending.folder / "steps", fresh)
             try:
-                cases = asyncio.run(_work(request, workers, memo, lock, progress, pending.id))
+                cases = run_until_terminated(_work(request, workers, memo, lock, progress, pending.id))
                 record = _run_row(request, checkout, pending)
                 tables = case_tables({name: record[name] for name in RUN_HEAD}, cases)
                 pending.publish({"run": pl.DataFrame([record], schema=RUN), **tables})

@@ -65,6 +65,18 @@ def test_a_run_survives_each_signal_and_resumes_with_what_is_missing(project):
     assert not list(project.glob("results/pending/*/"))
 
 
+def test_sigterm_stops_a_run_that_is_busy_submitting_tasks(project):
+    zoo = "".join(f'[models.m{index}]\nsource.path = "conv.onnx"\n' for index in range(12))
+    make_project(project, zoo, "case_seconds = 5")
+    driver = start(project, "run", "job.toml")
+    assert any(line.startswith("Timing") for line in driver.stderr)
+    driver.terminate()
+    done = finish(driver)
+    assert done.returncode == 128 + signal.SIGTERM and "Traceback" not in done.stderr
+    assert not processes_in(project)
+    assert statuses(project) == []
+
+
 def test_a_lost_worker_is_tried_again_but_not_for_ever(project):
     driver = start(project, "run", "job.toml")
     for _ in range(ATTEMPTS):
