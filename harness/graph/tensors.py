@@ -5,27 +5,21 @@ from functools import partial
 
 import onnx_ir as ir
 
+from harness.graph.editing import all_graphs
+
 Replace = Callable[[ir.TensorProtocol], None]
 
 
 def stored_tensors(model: ir.Model) -> Iterator[tuple[ir.TensorProtocol, Replace]]:
     """Initializers and tensor attributes, each with a function that puts another tensor in its place."""
-    pending = [model.graph, *(function.graph for function in model.functions.values())]
-    while pending:
-        graph = pending.pop()
+    for graph in all_graphs(model):
         for value in graph.initializers.values():
             if value.const_value is not None:
                 yield value.const_value, partial(setattr, value, "const_value")
         for node in graph:
             for attribute in node.attributes.values():
-                if attribute.is_ref():
-                    continue
-                if attribute.type == ir.AttributeType.TENSOR:
+                if attribute.type == ir.AttributeType.TENSOR and not attribute.is_ref():
                     yield attribute.value, partial(_set_attribute, node, attribute)
-                elif attribute.type == ir.AttributeType.GRAPH:
-                    pending.append(attribute.value)
-                elif attribute.type == ir.AttributeType.GRAPHS:
-                    pending.extend(attribute.value)
 
 
 def external_tensors(model: ir.Model) -> list[ir.ExternalTensor]:
