@@ -2,11 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
@@ -28,8 +27,6 @@ from harness.store.pending import PendingRun, pending_run
 from harness.store.provenance import Checkout, code_digest, describe_checkout, library_versions, this_machine
 from harness.store.schema import RUN, RUN_HEAD
 from harness.zoo.lock import Lock
-
-_Item = TypeVar("_Item")
 
 
 def run(
@@ -93,7 +90,9 @@ async def _work(
     builder = Builder(request.depot, workers, memo, lock, progress)
     progress.phase("Building", sum(len(each.variants) for each in request.selections))
     try:
-        by_model = await _all(builder.build(request.order(each), each) for each in request.selections)
+        by_model = await asyncio.gather(
+            *(builder.build(request.order(each), each) for each in request.selections)
+        )
     finally:
         tasks.stop_step_server()
         _save(lock, progress)
@@ -101,7 +100,7 @@ async def _work(
     # Only now, since Ray would let building overtake a task that waits for a whole node.
     progress.phase("Timing", sum(case.is_ready_to_time for case in cases))
     measurer = Measurer(workers, memo, progress, run, request.job.case_seconds)
-    await _all(map(measurer.measure, by_model))
+    await asyncio.gather(*map(measurer.measure, by_model))
     return cases
 
 
@@ -111,10 +110,6 @@ def _save(lock: Lock, progress: Progress) -> None:
     except OSError as error:
         # A read-only checkout is no reason to lose the run.
         progress.say(f"warning: {lock.path}: the new downloads are not pinned: {error.strerror}")
-
-
-async def _all(work: Iterable[Awaitable[_Item]]) -> list[_Item]:
-    return await asyncio.gather(*work)
 
 
 def _run_row(request: Request, checkout: Checkout, pending: PendingRun) -> Row:
