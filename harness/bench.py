@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from harness.cli.options import DEFAULT_ZOO, results_folder
+from harness.cli.options import DEFAULT_ZOO
 from harness.errors import InputError
 from harness.report.pytest_benchmark import case_name
 from harness.runner.cases import point_label
@@ -15,6 +15,7 @@ from harness.runner.rebuilding import rebuild
 from harness.runner.request import Request
 from harness.runtime.session import open_session
 from harness.runtime.settings import Settings
+from harness.store.folder import results_folder
 from harness.store.status import Status
 
 

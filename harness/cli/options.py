@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from harness.errors import InputError
-from harness.store.folder import results_folder as results_folder
 
 DEFAULT_ZOO = Path("modelzoo.toml")
 

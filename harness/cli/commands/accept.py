@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_ZOO, ResultsFolder, ZooFile, results_folder
+from harness.cli.options import DEFAULT_ZOO, ResultsFolder, ZooFile
 from harness.cli.verdict_options import Head, ModelName, PointName, SettingName, VariantName, say
+from harness.store.folder import results_folder
 
 
 def command(

@@ -2,9 +2,10 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_ZOO, AsJson, ResultsFolder, ZooFile, results_folder
+from harness.cli.options import DEFAULT_ZOO, AsJson, ResultsFolder, ZooFile
 from harness.cli.verdict_options import ModelName, PointName, SettingName, VariantName, VerdictSeconds, say
 from harness.errors import Exit
+from harness.store.folder import results_folder
 
 
 def command(

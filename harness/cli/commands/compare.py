@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_ZOO, AsJson, ResultsFolder, ZooFile, results_folder
+from harness.cli.options import DEFAULT_ZOO, AsJson, ResultsFolder, ZooFile
 from harness.cli.verdict_options import Head, VerdictSeconds, say
+from harness.store.folder import results_folder
 
 
 def command(

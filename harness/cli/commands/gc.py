@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_ZOO, ResultsFolder, ZooFile, results_folder
+from harness.cli.options import DEFAULT_ZOO, ResultsFolder, ZooFile
+from harness.store.folder import results_folder
 
 
 def command(
