@@ -37,18 +37,32 @@ class Memo:
         reusable: bool = True,
         still_valid: Callable[[Record], Awaitable[bool]] | None = None,
     ) -> tuple[Record | Failure, bool]:
-        """The step's record, and whether this run made it. Later runs never reuse a failure."""
+        """The step's record, and whether this run made it."""
+        if known := await self.recall(key, kind, reusable, still_valid):
+            return known
+        record = await work()
+        self.remember(key, kind, record, reusable)
+        return record, True
+
+    async def recall(
+        self,
+        key: str,
+        kind: type[Record],
+        reusable: bool = True,
+        still_valid: Callable[[Record], Awaitable[bool]] | None = None,
+    ) -> tuple[Record | Failure, bool] | None:
         for folder in (self._journal, self._cache if reusable and not self._fresh else None):
             known = _read(folder / key, kind) if folder else None
             if known and (isinstance(known, Failure) or not still_valid or await still_valid(known)):
                 return known, folder == self._journal
-        record = await work()
-        failed = isinstance(record, Failure)
+        return None
+
+    def remember(self, key: str, kind: type[Record], record: Record | Failure, reusable: bool = True) -> None:
+        """Later runs never reuse a failure."""
         if self._journal and not (isinstance(record, Failure) and record.transient):
             _write(self._journal / key, kind, record)
-        if reusable and not failed:
+        if reusable and not isinstance(record, Failure):
             _write(self._cache / key, kind, record)
-        return record, True
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Literal
 
 from harness.passes.context import Skip
 from harness.passes.registry import Kind
+from harness.runtime.settings import Settings
 from harness.store.status import Status
 from harness.timing.subject import Timings
 
@@ -63,6 +64,13 @@ class Analysed:
 class Assessed:
     checks: list[Checked]  # One for each of the settings.
     analyses: list[Analysed]  # One for each of the points.
+
+
+@dataclass(frozen=True)
+class TimingOrder:
+    artifacts: tuple[str, ...]  # One alone, or an original and its variant.
+    feeds: str
+    settings: Settings
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,21 @@ from harness.isolation.children import Child, ChildError, ForkServer, Limits
 from harness.passes.registry import BUILT_IN
 from harness.runner.depot import Depot
 from harness.runner.orders import Order
-from harness.runner.records import Analysed, Assessed, Checked, Failure, Made, Prepared, Stage, Timed
-from harness.runtime.settings import Settings
+from harness.runner.records import (
+    Analysed,
+    Assessed,
+    Checked,
+    Failure,
+    Made,
+    Prepared,
+    Stage,
+    Timed,
+    TimingOrder,
+)
 from harness.store.provenance import this_machine
-from harness.store.status import TIMED, Status
+from harness.store.status import TIMED
 from harness.timing import Subject, Timer, TimerFailure
+from harness.timing.survey import survey
 from harness.zoo import Variant
 from harness.zoo.lock import Pin
 
@@ -133,24 +143,20 @@ def _timer(limits: Limits) -> Timer:
 
 
 def time(
-    depot: Depot,
-    order: Order,
-    artifacts: Sequence[str],
-    feeds: str,
-    settings: Settings,
-    seconds: float,
-    run: str,
-) -> Timed | Failure:
-    """Time one artifact alone, or an original and its variant in pairs."""
+    depot: Depot, order: Order, cases: Sequence[TimingOrder], seconds_a_case: float, run: str
+) -> dict[TimingOrder, Timed | Failure]:
     timer = _timer(order.limits(this_machine().memory_bytes))
     with depot.scratch() as scratch:
-        feeds_file = depot.checkout(feeds, scratch)
-        subjects = [Subject(depot.checkout(digest, scratch), feeds_file, settings) for digest in artifacts]
-        try:
-            if len(subjects) == 1:
-                return Timed(run, os.nice(0), timer.alone(subjects[0], seconds))
-            pair = timer.speedup(subjects[0], subjects[1], seconds)
-        except TimerFailure as failure:
-            whose = "its original: " if len(subjects) > 1 and failure.side == "a" else ""
-            return Failure(Status(failure.status), "time", whose + failure.cause.replace(f"{scratch}/", ""))
-    return Timed(run, os.nice(0), pair.b, (pair.ratio, pair.low, pair.high), pair.pairs, pair.a)
+        file = cache(partial(depot.checkout, scratch=scratch))
+        subjects = [
+            [Subject(file(digest), file(case.feeds), case.settings) for digest in case.artifacts]
+            for case in cases
+        ]
+        outcomes: dict[TimingOrder, Timed | Failure] = {}
+        for case, found in zip(cases, survey(timer, subjects, seconds_a_case), strict=True):
+            if isinstance(found, TimerFailure):
+                whose = "its original: " if len(case.artifacts) > 1 and found.side == "a" else ""
+                outcomes[case] = Failure(found.status, "time", whose + found.cause.replace(f"{scratch}/", ""))
+            else:
+                outcomes[case] = Timed(run, os.nice(0), **vars(found))
+    return outcomes

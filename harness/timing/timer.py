@@ -5,16 +5,14 @@ import math
 import os
 import random
 import statistics
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, get_args
 
 from harness.isolation.children import Child, ChildError, ForkServer, Limits
 from harness.runtime.settings import CPU
-from harness.timing.estimate import trimmed_mean
 from harness.timing.subject import Side, Subject, TimerFailure, Timings
 
 # Forks share their server's address layout, so a server is replaced before that can pass for an effect.
@@ -26,9 +24,6 @@ _SELF_WARMING_SECONDS = 0.25
 # Processes differ more than rounds do, so beyond this, time is better spent on another pair.
 _PAIR_SECONDS = 0.08
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
-_FEWEST_PAIRS, _MOST_PAIRS = 3, 6
-
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -43,18 +38,6 @@ class Pair:
         """Of b's time over a's."""
         rounds = zip(self.a.samples_ms, self.b.samples_ms, strict=True)
         return statistics.median(math.log(b / a) for a, b in rounds)
-
-
-@dataclass(frozen=True)
-class Speedup:
-    """The original's time over the variant's, with its 95% interval."""
-
-    ratio: float
-    low: float
-    high: float
-    pairs: int
-    a: Timings
-    b: Timings
 
 
 class TimerProcess(Child):
@@ -89,27 +72,18 @@ class Timer:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def pairs(self, a: Subject, b: Subject, seconds_a_pair: float | None = None) -> Iterator[Pair]:
-        """Replicates without end. Each runs for `seconds_a_pair`, or else half as long as it loaded."""
-        orders: list[dict[Side, Subject]] = [{"a": a, "b": b}, {"b": b, "a": a}]
-        self._random.shuffle(orders)
-        for subjects in itertools.cycle(orders):
-            timings = self._replicate(subjects, seconds_a_pair)
-            yield Pair(timings["a"], timings["b"])
+    def pairs(self, a: Subject, b: Subject) -> Iterator[Pair]:
+        return (Pair(timings["a"], timings["b"]) for timings in self.replicates([a, b]))
 
-    def speedup(self, original: Subject, variant: Subject, budget_seconds: float) -> Speedup:
-        """Three to six pairs: enough to report, and too few for a verdict."""
-        seconds_a_pair = budget_seconds / _MOST_PAIRS / 2
-        pairs = _within(self.pairs(original, variant, seconds_a_pair), budget_seconds)
-        estimate = trimmed_mean([-pair.log_ratio for pair in pairs])
-        low, high = map(math.exp, estimate.interval(0.05))
-        a, b = Timings.pooled(pair.a for pair in pairs), Timings.pooled(pair.b for pair in pairs)
-        return Speedup(math.exp(estimate.centre), low, high, len(pairs), a, b)
-
-    def alone(self, subject: Subject, budget_seconds: float) -> Timings:
-        seconds = budget_seconds / _MOST_PAIRS / 2
-        replicates = (self._replicate({"a": subject}, seconds)["a"] for _ in itertools.count())
-        return Timings.pooled(_within(replicates, budget_seconds))
+    def replicates(
+        self, subjects: Sequence[Subject], seconds_each: float | None = None
+    ) -> Iterator[dict[Side, Timings]]:
+        """Of one subject or two, without end. Each runs for `seconds_each`, or half as long as it loaded."""
+        sides = list(zip(get_args(Side), subjects, strict=False))
+        start_orders = [dict(sides), dict(reversed(sides))]
+        self._random.shuffle(start_orders)
+        for order in itertools.cycle(start_orders):
+            yield self._replicate(order, seconds_each)
 
     @contextmanager
     def opened(
@@ -184,15 +158,3 @@ def _turns(rough_seconds: Mapping[Side, float]) -> dict[Side, tuple[int, int]]:
         timed = math.ceil(_TURN_SECONDS / (quickest if seconds < 4 * quickest else seconds))
         turns[side] = (0 if quickest > _SELF_WARMING_SECONDS else math.ceil(timed / 2), timed)
     return turns
-
-
-def _within(replicates: Iterator[_Item], budget_seconds: float) -> list[_Item]:
-    """Their number depends on the clock alone, never on their values, which keeps the interval honest."""
-    started = time.monotonic()
-    taken: list[_Item] = []
-    for replicate in itertools.islice(replicates, _MOST_PAIRS):
-        taken.append(replicate)
-        with_another = (time.monotonic() - started) * (len(taken) + 1) / len(taken)
-        if len(taken) >= _FEWEST_PAIRS and with_another > budget_seconds:
-            break
-    return taken

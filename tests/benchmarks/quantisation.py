@@ -16,6 +16,7 @@ import harness
 from harness.runtime.session import open_session
 from harness.runtime.settings import REFERENCE, Settings
 from harness.timing import Subject, Timer, write_feeds
+from harness.timing.survey import survey
 from harness.zoo import load_zoo
 from harness.zoo.feeds import Feeder
 from harness.zoo.lock import Lock
@@ -55,14 +56,14 @@ def measure(zoo, timer, folder, name, variants):
     feeds = write_feeds(samples[0], folder / "feeds.npz")
     for variant in variants:
         build(source, variant, target)
-        speedup = timer.speedup(Subject(source, feeds), Subject(target, feeds), SECONDS)
+        (found,) = survey(timer, [[Subject(source, feeds), Subject(target, feeds)]], SECONDS)
         error = ""
         if "fill_weights" not in variant:
             expected = first_outputs(source, REFERENCE, samples)
             difference = first_outputs(target, Settings(), samples) - expected
             error = f"{np.linalg.norm(difference) / np.linalg.norm(expected):.3g}"
-        times = f"{speedup.a.median_ms:.2f} | {speedup.b.median_ms:.2f}"
-        ratio = f"{speedup.ratio:.2f} ({speedup.low:.2f} to {speedup.high:.2f})"
+        times = f"{found.original.median_ms:.2f} | {found.timings.median_ms:.2f}"
+        ratio = "{:.2f} ({:.2f} to {:.2f})".format(*found.speedup)
         print(f"| {name} | `{variant}` | {times} | {ratio} | {error} |", flush=True)
 
 

@@ -12,6 +12,7 @@ import harness
 from harness.timing import Subject, Timer, TimerFailure, write_feeds
 from harness.timing.estimate import trimmed_mean
 from harness.timing.operators import operator_times
+from harness.timing.survey import survey
 from tests.hard_cases import parse
 
 LOOP = """g (float[64,64] x, int64 n) => (float[64,64] y) {
@@ -40,36 +41,36 @@ def timer():
 
 
 def test_a_tenth_of_the_work_is_a_speedup(timer, tmp_path):
-    result = timer.speedup(loop(tmp_path, 200), loop(tmp_path, 20), 0.3)
-    assert result.low <= result.ratio <= result.high
-    assert result.ratio > 2
-    assert len(result.a.load_ms) == len(result.b.peak_rss_bytes) == result.pairs >= 3
+    (found,) = survey(timer, [[loop(tmp_path, 200), loop(tmp_path, 20)]], 0.3)
+    ratio, low, high = found.speedup
+    assert low <= ratio <= high
+    assert ratio > 2
+    assert len(found.original.load_ms) == len(found.timings.peak_rss_bytes) == found.pairs >= 3
 
 
 def test_peak_memory_is_the_process_own(timer, tmp_path):
-    small, large = (timer.alone(subject(tmp_path, HOG, n=np.array([n])), 0.01) for n in (1, 2**23))
-    assert min(large.peak_rss_bytes) - max(small.peak_rss_bytes) > 0.9 * 2**25
+    small, large = survey(timer, [[subject(tmp_path, HOG, n=np.array([n]))] for n in (1, 2**23)], 0.01)
+    assert min(large.timings.peak_rss_bytes) - max(small.timings.peak_rss_bytes) > 0.9 * 2**25
 
 
-def test_a_failure_names_its_side_and_spares_the_timer(timer, tmp_path):
+def test_a_failure_names_its_side_and_spares_the_other_cases(timer, tmp_path):
     good, broken = loop(tmp_path, 1), loop(tmp_path, 1)
     broken.model.write_bytes(b"not a model")
-    with pytest.raises(TimerFailure, match="rotobuf") as caught:
-        timer.speedup(good, broken, 0.1)
-    assert (caught.value.side, caught.value.status) == ("b", "failed")
-    assert timer.alone(good, 0.01).median_ms > 0
+    failure, reading = survey(timer, [[good, broken], [good]], 0.01)
+    assert (failure.side, failure.status) == ("b", "failed") and "rotobuf" in failure.cause
+    assert reading.timings.median_ms > 0
 
 
 def test_memory_limit(tmp_path):
     with Timer(60, 100 * 2**20) as timer, pytest.raises(TimerFailure) as caught:
-        timer.alone(subject(tmp_path, HOG, n=np.array([2**25])), 0.1)
+        next(timer.replicates([subject(tmp_path, HOG, n=np.array([2**25]))]))
     assert caught.value.status == "out_of_memory"
 
 
 def test_a_hang_times_out_and_leaves_no_process(tmp_path):
     before = psutil.Process().children(recursive=True)
     with Timer(0.3) as timer, pytest.raises(TimerFailure) as caught:
-        timer.alone(loop(tmp_path, 2**40), 0.1)
+        next(timer.replicates([loop(tmp_path, 2**40)]))
     assert caught.value.status == "timeout"
     assert set(psutil.Process().children(recursive=True)) <= set(before)
 
