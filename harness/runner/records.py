@@ -51,6 +51,7 @@ class Checked:
     cause: str | None = None
     error: float | None = None
     noise_floor: float | None = None
+    lossy: bool | None = None
 
 
 @dataclass(frozen=True)

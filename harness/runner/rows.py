@@ -81,7 +81,7 @@ def _case_row(case: Case) -> Row:
             "rewrites": rewrites,
         }
     if checked:
-        row |= {"error": checked.error, "noise_floor": checked.noise_floor}
+        row |= {"error": checked.error, "noise_floor": checked.noise_floor, "lossy": checked.lossy}
     if machine:
         row |= {"machine": machine.kind, "cpu": machine.cpu, "onnxruntime": machine.onnxruntime}
     return row | _timing(case.timed) if case.timed else row

@@ -122,7 +122,8 @@ def check(
             )
         except checking.Unrunnable as error:
             return Checked(Status.UNRUNNABLE, " ".join(str(error).split()))
-        return Checked(Status(result.status), result.cause, result.error, result.noise_floor)
+        lossy = result.lossy if result.status == "ok" and result.error is not None else None
+        return Checked(Status(result.status), result.cause, result.error, result.noise_floor, lossy)
 
     together = under(list(order.settings))
     if together.status == Status.WRONG and len(order.settings) > 1:

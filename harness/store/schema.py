@@ -62,6 +62,7 @@ CASES = pl.Schema(
         "timed_in": _TEXT,  # Another run's id where the timing was carried over.
         **{figure.name: _WHOLE if figure.whole else _NUMBER for figure in FIGURES},
         "noise_floor": _NUMBER,
+        "lossy": _FLAG,
         "note": _TEXT,
         "gate": _NUMBER,
         "passes": pl.List(_TEXT),

@@ -21,7 +21,7 @@ from harness.verdicts.records import Key, Outcome, Row
 _CASE_COLUMNS = [
     *("run", "commit", "dirty", "family", *Key._fields, "status", "failed", "stage", "cause", "note", "gate"),
     *("passes", "threads", "optimization", "providers", "source", "artifact", "feeds", "onnxruntime"),
-    *("machine", "cpu", *(figure.name for figure in FIGURES)),
+    *("machine", "cpu", "lossy", *(figure.name for figure in FIGURES)),
 ]
 
 

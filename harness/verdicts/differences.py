@@ -32,7 +32,10 @@ def timed_content(row: Row) -> tuple[str, ...]:
 
 def figure_changes(base: Row, head: Row) -> list[FigureChange]:
     alike = base["machine"] == head["machine"]
-    gated = [each for each in FIGURES if each.name != PEAK_MEMORY and (alike or not each.depends_on_machine)]
+    # Any harmless change of the order of operations moves rounding, and the check has already bounded it.
+    only_rounding = head["lossy"] is False and not base["lossy"]
+    left_out = (PEAK_MEMORY, "error") if only_rounding else (PEAK_MEMORY,)
+    gated = [each for each in FIGURES if each.name not in left_out and (alike or not each.depends_on_machine)]
     changes = (figure_change(figure, base[figure.name], head[figure.name]) for figure in gated)
     return [change for change in changes if change]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import numpy as np
 import pytest
 
 import harness
@@ -9,6 +10,8 @@ from harness.runner import building
 from harness.runner.memo import Memo
 from harness.runner.rebuilding import rebuild
 from harness.runner.records import Made
+from harness.verdicts.differences import figure_changes
+from tests.hard_cases import parse
 from tests.projects import conv_model, make_project
 
 ZOO = """
@@ -53,6 +56,22 @@ def test_a_variant_for_one_point_is_made_for_each(tmp_path):
     cases = build(make_project(tmp_path, ZOO), "fixed")
     assert cases["status"].to_list() == ["ok", "ok"]
     assert cases["artifact"].n_unique() == 2
+
+
+def test_a_fusion_that_only_rounds_differently_is_no_regression(tmp_path):
+    make_project(tmp_path, ZOO.replace("[models", 'plain = ["fold_constants"]\n[models'))
+    text = """g (float16[batch, 64] x) => (float16[batch, 64] y) {
+        p = Gemm(x, w)
+        y = BatchNormalization(p, scale, bias, mean, var)
+    }"""
+    rng = np.random.default_rng(0)
+    weights = {name: rng.uniform(0.5, 1.5, 64) for name in ("scale", "bias", "mean", "var")}
+    weights["w"] = rng.standard_normal((64, 64))
+    model = parse(text, **{name: array.astype(np.float16) for name, array in weights.items()})
+    harness.save(model, tmp_path / "conv.onnx")
+    before, after = (build(tmp_path, variant).row(0, named=True) for variant in ("plain", "fused"))
+    assert after["error"] > 2 * before["error"] + 1e-5
+    assert not [change for change in figure_changes(before, after) if change.worse]
 
 
 def test_any_damage_to_a_remembered_step_makes_it_run_again(tmp_path):

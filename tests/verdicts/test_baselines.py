@@ -82,6 +82,11 @@ def test_error_has_a_tolerance_and_is_not_compared_across_machines(project):
     assert nights(project, *runs) == [0, 0, 1, 0]
 
 
+def test_error_is_not_gated_while_it_is_mere_rounding(project):
+    runs = case(error=2e-4), case(error=9e-4, lossy=False), case(error=9e-4, lossy=True)
+    assert nights(project, *runs) == [0, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("head", "change"),
     [

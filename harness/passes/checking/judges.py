@@ -104,7 +104,7 @@ class LossyJudge:
         errors = {name: self._error(name, outputs) for name in reference.names}
         beyond = sorted((name for name in errors if errors[name] > budget), key=lambda name: -errors[name])
         if not beyond:
-            return CheckResult("ok", max(errors.values()))
+            return CheckResult("ok", max(errors.values()), lossy=True)
         # The model may only be amplifying rounding, as a quantised one does with a single step.
         if (strictly := self.exact(outputs, settings)).status == "ok":
             return strictly

@@ -101,7 +101,8 @@ def _verdict(reference: Reference, path: Path, judge: Judge, settings: Sequence[
         results.append(result)
     if blind_spot := reference.blind_spot():
         return CheckResult("unverifiable", cause=blind_spot)
-    return max(results, key=lambda each: (each.status != "ok", each.error or 0))
+    worst = max(results, key=lambda each: (each.status != "ok", each.error or 0))
+    return replace(worst, lossy=any(each.lossy for each in results))
 
 
 def _verdict_under(reference: Reference, path: Path, judge: Judge, settings: Settings) -> CheckResult:
