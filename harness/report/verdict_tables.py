@@ -68,6 +68,7 @@ def print_tallies(tallies: Sequence["Tally"]) -> None:
     names = [
         "machine",
         "neighbour",
+        "threads",
         "run size",
         "models",
         "truth",
@@ -79,7 +80,7 @@ def print_tallies(tallies: Sequence["Tally"]) -> None:
     ]
     rows = [
         [
-            *(each.machine, "hungry" if each.neighbour else "none", each.run_size, each.models),
+            *(each.machine, "hungry" if each.neighbour else "none", each.threads, each.run_size, each.models),
             *(f"+{each.slowdown}%", each.trials, *(each.verdicts.get(verdict, 0) for verdict in verdicts)),
             *(f"{each.mean_ratio - 1:+.2%}", f"{each.spread:.2%}", f"{each.median_seconds:.1f}"),
         ]

@@ -87,6 +87,7 @@ def test_calibration_pieces_add_up(cli, tmp_path):
     shutil.copy(piece, tmp_path / "piece-of-another-day.parquet")
     (tally,) = json.loads(cli("calibrate", "--trials", 0, "--tally", tmp_path, "--json")[1])
     assert tally["trials"] == sum(tally["verdicts"].values()) == 2
+    assert cli("calibrate", "--threads", 4000)[0] == 2
     piece.write_bytes(piece.read_bytes()[:-1])
     assert cli("calibrate", "--trials", 0, "--tally", tmp_path)[0] == 2
 

@@ -13,6 +13,7 @@ def command(
     neighbour: Annotated[
         bool, typer.Option("--neighbour", help="Fight for every core and for memory.")
     ] = False,
+    threads: Annotated[int, typer.Option(min=1, help="For each session.")] = 1,
     run_size: Annotated[int, typer.Option(min=1, help="Judge each as one of this many timed cases.")] = 1,
     model: Annotated[Path | None, typer.Option(help="Time this file against a copy of itself.")] = None,
     at: PointTexts = None,
@@ -29,7 +30,8 @@ def command(
     from harness.report.verdict_tables import print_tallies
     from harness.verdicts.calibration.trials import BLOCKS, Piece, calibrate
 
-    piece = Piece(trials, slowdown or list(BLOCKS), neighbour, run_size, stop_after, model, parse_point(at))
+    slowdowns = slowdown or list(BLOCKS)
+    piece = Piece(trials, slowdowns, neighbour, threads, run_size, stop_after, model, parse_point(at))
     tallies = calibrate(piece, tally, say)
     if as_json:
         print(json.dumps([asdict(each) for each in tallies], indent=2))

@@ -17,6 +17,7 @@ import polars as pl
 from harness.errors import InputError
 from harness.files import replacing
 from harness.graph.inputs import Point
+from harness.runtime.settings import Settings
 from harness.store.artifacts import Artifacts
 from harness.store.models import put_model
 from harness.store.provenance import this_machine
@@ -33,6 +34,7 @@ BLOCKS = {0: (40, 40), 3: (33, 34), 5: (40, 42)}
 _GROUP = {
     "machine": pl.String,
     "neighbour": pl.Boolean,
+    "threads": pl.Int64,
     "run_size": pl.Int64,
     "models": pl.String,
     "slowdown": pl.Int64,
@@ -46,6 +48,7 @@ class Piece:
     trials: int  # For each size of slowdown.
     slowdowns: Sequence[int] = tuple(BLOCKS)
     neighbour: bool = False
+    threads: int = 1
     run_size: int = 1  # Each verdict is corrected as one of this many.
     seconds: float | None = None  # No trial begins after this.
     model: Path | None = None  # Timed against itself, in place of the built-in models.
@@ -56,6 +59,7 @@ class Piece:
 class Tally:
     machine: str
     neighbour: bool
+    threads: int
     run_size: int
     models: str
     slowdown: int
@@ -75,6 +79,8 @@ def calibrate(piece: Piece, folder: Path | None, say: Callable[[str], None]) -> 
 def _run(piece: Piece, say: Callable[[str], None]) -> pl.DataFrame:
     if unknown := set(piece.slowdowns) - set(BLOCKS):
         raise InputError(f"no slowdown of {unknown.pop()}%; choose from {', '.join(map(str, BLOCKS))}")
+    if piece.threads > (cores := this_machine().cores):
+        raise InputError(f"{piece.threads} threads need as many cores, and this machine has {cores}")
     deadline = time.monotonic() + (math.inf if piece.seconds is None else piece.seconds)
     rows = []
     with Timer() as timer, ExitStack() as stack:
@@ -87,11 +93,12 @@ def _run(piece: Piece, say: Callable[[str], None]) -> pl.DataFrame:
             # New files for each trial, as on a real night: where a file lies in memory can matter.
             with tempfile.TemporaryDirectory(prefix="harness-") as folder:
                 sides = _sides(own, kind, slowdown, Path(folder))
-                result = measure(timer, *sides, cases=piece.run_size)
+                base, head = (replace(side, settings=Settings(piece.threads)) for side in sides)
+                result = measure(timer, base, head, cases=piece.run_size)
             verdict, ratio = result.latency.verdict, result.latency.ratio
             say(f"{kind} +{slowdown}%: {verdict}, {ratio - 1:+.2%}, in {result.seconds:.1f} s")
             models = kind if piece.model else "built-in"
-            group = (this_machine().kind, piece.neighbour, piece.run_size, models, slowdown)
+            group = (this_machine().kind, piece.neighbour, piece.threads, piece.run_size, models, slowdown)
             rows.append((*group, kind, verdict, ratio, result.seconds))
     return pl.DataFrame(rows, schema=_TRIALS, orient="row")
 
@@ -101,9 +108,10 @@ def _add_piece(trials: pl.DataFrame, folder: Path) -> pl.DataFrame:
         with replacing(folder / f"piece-{secrets.token_hex(6)}.parquet") as draft:
             write_table(trials, draft)
     try:
-        return parse_tables([verified_bytes(path) for path in folder.glob("piece-*.parquet")], _TRIALS)
+        pieces = parse_tables([verified_bytes(path) for path in folder.glob("piece-*.parquet")], _TRIALS)
     except DamagedTableError as error:
         raise InputError(f"{folder}: {error}") from None
+    return pieces.with_columns(pl.col("threads").fill_null(1))
 
 
 def _tally(trials: pl.DataFrame) -> list[Tally]:
