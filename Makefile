@@ -25,8 +25,7 @@ run: $(VENV)/.ready ## Run jobs/quick.toml
 	@$(HARNESS) run jobs/quick.toml $(ARGS)
 
 nightly: $(VENV)/.ready ## Run jobs/nightly.toml, then compare with the baselines
-	@$(call run-zoo,jobs/nightly.toml); ran=$$?; [ $$ran = 0 ] || [ $$ran = 3 ] || exit $$ran; \
-	$(HARNESS) compare && exit $$ran
+	@$(call run-zoo,jobs/nightly.toml) --compare
 
 sweep: $(VENV)/.ready ## Run jobs/rnn-sweep.toml
 	@$(HARNESS) run jobs/rnn-sweep.toml $(ARGS)

@@ -16,8 +16,6 @@ git fetch --quiet -- "$repository" "refs/heads/$branch"
 git checkout --quiet --force -B "$branch" FETCH_HEAD
 
 status=0
-harness run "$@" --address "${RAY_ADDRESS:-auto}" --results ../results || status=$?
-[ $status = 0 ] || [ $status = 3 ] || exit $status
-harness compare --results ../results || status=$?
-harness report --results ../results
+harness run "$@" --address "${RAY_ADDRESS:-auto}" --results ../results --compare || status=$?
+case $status in 0 | 1 | 3) harness report --results ../results ;; esac
 exit $status

@@ -12,6 +12,7 @@ import harness
 from harness.store.artifacts import Artifacts
 from tests.hard_cases import parse
 from tests.projects import QUICK, cli, finish, make_project, rows_of, start, wait_for
+from tests.verdicts.nights import Project
 
 ZOO = """
     operators = ["plugins"]
@@ -98,3 +99,24 @@ def test_everything_reaches_the_nodes_through_ray_and_one_may_die(cluster, tmp_p
     assert harness.load(stored).graph.name == "shipped"
     for node in ("head", "second"):
         assert Artifacts(cluster.caches / node / "node").is_whole(rows["conv", "original"]["source"])
+
+
+def test_the_recipe_keeps_its_baselines_from_night_to_night(cluster, tmp_path):
+    repository = Project(tmp_path / "repository")
+    zoo = '[variants]\nours = ["fuse"]\n[models.conv]\nsource.path = "conv.onnx"\nvariants = ["ours"]'
+    make_project(repository.folder, zoo)
+    script, kept = Path(__file__).parents[2] / "jobs/cluster/night.sh", tmp_path / "kept $(here)"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | cluster.variables | {"RAY_ADDRESS": cluster.address, "PATH": path}
+
+    def night():
+        repository.commit()
+        command = ["bash", script, repository.folder, "main", kept, "job.toml"]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+    first = night()
+    assert first.returncode == 0, first.stdout + first.stderr
+    repository.zoo.write_text(zoo.replace('"fuse"', '"ours:spoils"'))
+    second = night()
+    assert second.returncode == 1 and "regressed" in second.stdout, second.stdout + second.stderr
+    assert "spoils" in (kept / "results/report.html").read_text()

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.options import DEFAULT_ZOO, ResultsFolder, ZooFile
+from harness.cli.verdict_options import say
 from harness.store.folder import results_folder
 
 
@@ -16,6 +17,7 @@ def command(
     address: Annotated[str | None, typer.Option(help="Join this Ray cluster: host:port or auto.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the last interrupted run.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Build and time even what has not changed.")] = False,
+    then_compare: Annotated[bool, typer.Option("--compare", help="Then judge it by its baselines.")] = False,
 ) -> None:
     """Build, check and time the zoo's variants, and store the results."""
     from harness.runner.request import Request
@@ -29,4 +31,12 @@ def command(
     with shown_progress() as progress:
         cases = carry_out(request, progress, address=address, resume=resume, fresh=fresh)
     print_run(cases)
-    raise typer.Exit(exit_status(cases))
+    status = exit_status(cases)
+    if then_compare:
+        from harness.report.verdict_tables import print_comparison
+        from harness.verdicts.comparing import compare
+
+        comparison = compare(request.results, head=cases["run"][0], say=say)
+        print_comparison(comparison)
+        status = comparison.exit or status
+    raise typer.Exit(status)
