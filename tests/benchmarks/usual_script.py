@@ -1,9 +1,9 @@
 """A job beside the usual script: each variant in turn for 10 s, and the mean of the five fastest runs.
 
-python -m tests.benchmarks.usual_script JOB [GROUPS]
+python -m tests.benchmarks.usual_script JOB [POINTS]
 
-A speed-up's error is its spread between two repeats. With GROUPS, the script times only that many groups (a
-model at one point and setting), and its whole time is its building plus 10 s a case.
+A speed-up's error is its spread between two repeats. With POINTS, the script times only that many points of
+each model and setting, and its whole time is its building plus 10 s a case.
 """
 
 import random
@@ -18,9 +18,8 @@ import numpy as np
 import tomli_w
 
 import harness
-from harness.runtime.session import open_session
 from harness.store.artifacts import Artifacts
-from harness.verdicts.records import Key, settings_of
+from harness.verdicts.records import Key
 from tests.projects import start
 
 ROOT = Path(__file__).parents[2]
@@ -55,7 +54,11 @@ def usual_building(rows, store, folder):
 
 
 def usual_latency(row, store, folder):
-    session = open_session(store.checkout(row["artifact"], folder), settings_of(row))
+    import onnxruntime as ort  # After harness, which turns its telemetry off.
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = row["threads"]
+    session = ort.InferenceSession(store.checkout(row["artifact"], folder), options, row["providers"])
     feeds, runs = dict(np.load(store.checkout(row["feeds"], folder))), []
     deadline = time.perf_counter() + SECONDS
     while (started := time.perf_counter()) < deadline:
@@ -76,8 +79,10 @@ def spread(first, second, keys):
 
 def change_one_variant_in_ten(folder, rows):
     variants = list({(row["model"], row["variant"]): row for row in rows}.values())
-    made = [row for row in variants if row["artifact"] != row["source"]]
-    chosen = random.Random(0).sample(made, round(len(variants) / 10))
+    made = sorted((row for row in variants if row["artifact"] != row["source"]), key=lambda row: row["macs"])
+    # The middle one of each band of sizes, since a verdict on a large model takes far longer.
+    bands = np.array_split(range(len(made)), round(len(variants) / 10))
+    chosen = [made[band[len(band) // 2]] for band in bands]
     zoo = tomllib.loads((folder / "modelzoo.toml").read_text())
     for name in {row["variant"] for row in chosen}:
         variant = zoo["variants"][name]
@@ -87,15 +92,33 @@ def change_one_variant_in_ten(folder, rows):
     return [f"{row['model']}/{row['variant']}" for row in chosen]
 
 
-def main(folder, job, groups=None):
+def sampled(rows, points):
+    """The rows at so many random points of each model and setting."""
+    rng, chosen = random.Random(0), set()
+    for model, setting in sorted({(row["model"], row["setting"]) for row in rows}):
+        known = sorted({row["point"] for row in rows if row["model"] == model})
+        chosen |= {(model, setting, point) for point in rng.sample(known, int(points or len(known)))}
+    return [row for row in rows if (row["model"], row["setting"], row["point"]) in chosen]
+
+
+def print_errors(ours, theirs):
+    ratios = [{key: row["speedup"] for key, row in each.items()} for each in ours]
+    for setting in [None, *sorted({key.setting for key in theirs[0]})]:
+        keys = [key for key in theirs[0] if setting in (None, key.setting)]
+        errors = f"ours {spread(*ratios, keys):.2%}, usual {spread(*theirs, keys):.2%}"
+        print(f"error of {len(keys)} speed-ups, {setting or 'any setting'}: {errors}")
+    keys = [key for key in ours[0] if key.variant != "original"]
+    margins = [[np.log(each[key]["speedup_high"] / each[key]["speedup"]) for key in keys] for each in ours]
+    agree = np.abs([np.log(ratios[0][key] / ratios[1][key]) for key in keys]) <= np.hypot(*margins)
+    print(f"all {len(keys)} of ours: {spread(*ratios, keys):.2%}; {agree.sum()} agree within their intervals")
+
+
+def main(folder, job, points=None):
     for name in ("modelzoo.toml", "modelzoo.lock"):
         shutil.copy(ROOT / name, folder)
     job, store = Path(job).absolute(), Artifacts(folder / "results")
     first_run, _ = seconds_of(folder, "run", job)
     rows = harness.results(folder / "results").to_dicts()
-    places = sorted({Key.of(row)._replace(variant="") for row in rows})
-    places = random.Random(0).sample(places, int(groups or len(places)))
-    sample = [row for row in rows if Key.of(row)._replace(variant="") in places]
     usual = usual_building(rows, store, folder) + SECONDS * len(rows)
     print(f"{len(rows)} cases; the usual script: {usual:.0f} s", flush=True)
     print(f"a first run: {first_run:.1f} s, {usual / first_run:.1f}x as fast", flush=True)
@@ -107,16 +130,11 @@ def main(folder, job, groups=None):
     print(f"  {usual / (night + verdicts):.1f}x as fast\n{table}", flush=True)
 
     shutil.copy(ROOT / "modelzoo.toml", folder)
-    seconds_of(folder, "run", job, "--results", "again", *{f"--model={place.model}" for place in places})
+    seconds_of(folder, "run", job, "--results", "again")
     ours = [
-        {Key.of(row): row["speedup"] for row in each}
-        for each in (rows, harness.results(folder / "again").to_dicts())
+        {Key.of(row): row for row in each} for each in (rows, harness.results(folder / "again").to_dicts())
     ]
-    theirs = [usual_speedups(sample, store, folder) for _ in range(2)]
-    keys = list(theirs[0])
-    print(
-        f"error of {len(keys)} speed-ups: ours {spread(*ours, keys):.2%}, usual {spread(*theirs, keys):.2%}"
-    )
+    print_errors(ours, [usual_speedups(sampled(rows, points), store, folder) for _ in range(2)])
 
 
 if __name__ == "__main__":
