@@ -1,12 +1,16 @@
 """What a pass may know about its job, and where it reports."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import InputError, suggest
-from harness.graph.inputs import InputShapes, Point, Ranges
+
+if TYPE_CHECKING:  # The driver and the workers read `Skip`, and have no other use for onnx-ir.
+    from harness.graph.inputs import InputShapes, Point, Ranges
 
 
 class Refusal(Exception):  # noqa: N818  (an answer, not an error)

@@ -129,8 +129,10 @@ class _ModelBuild:
     async def _assess(self, variant: Variant, made: Made, original: str, by_point: list[list[Case]]) -> None:
         points = [group[0].dims for group in by_point]
         arguments = self._order, variant, made, original, points, by_point[0][0].feeds
+        # Not the passes: another way to the same bytes needs no other check.
+        judged = made.artifact, made.kind, made.budget, made.one_point, variant.metric, variant.budget
         assessed, fresh = await self._memo.once(
-            self._key("assess", variant, made, points, self._order.settings, self._kinds),
+            self._key("assess", judged, points, self._order.settings, self._kinds),
             Assessed,
             partial(call, self._workers, "check", self._need, tasks.assess, *arguments),
             self._reusable,

@@ -118,7 +118,10 @@ class RayWorkers:
             [_probed(node) for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         )
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Start Ray here, unless it already runs or a cluster was joined."""
+        if self._nodes is not None:
+            return
         keep_on_loopback()
         import ray
 
@@ -154,8 +157,7 @@ class RayWorkers:
 
     async def call(self, need: Need, task: Callable[..., Result], *arguments: Any) -> Result:
         """A task returns its model's faults, so an error here is the worker's, and worth another try."""
-        if self._nodes is None:
-            self._start()
+        self.start()
         import ray
 
         if task not in self._remote_tasks:

@@ -13,15 +13,15 @@ from harness.errors import Exit
 from harness.runner import tasks
 from harness.runner.building import Builder
 from harness.runner.cases import Case
-from harness.runner.cluster import ray_workers
+from harness.runner.cluster import RayWorkers, ray_workers
 from harness.runner.measuring import Measurer
 from harness.runner.memo import Memo, key_of
 from harness.runner.progress import Progress
 from harness.runner.request import Request
 from harness.runner.rows import Row, case_tables
 from harness.runner.stopping import run_until_terminated
-from harness.runner.user_files import files_digest, shippable, user_files
-from harness.runner.workers import Workers, require_a_machine
+from harness.runner.user_files import files_digest, reads_users_files, shippable, user_files
+from harness.runner.workers import require_a_machine
 from harness.store.folder import results_folder
 from harness.store.pending import PendingRun, pending_run
 from harness.store.provenance import Checkout, code_digest, describe_checkout, library_versions, this_machine
@@ -85,14 +85,17 @@ def exit_status(cases: pl.DataFrame) -> Exit:
 
 
 async def _work(
-    request: Request, workers: Workers, memo: Memo, lock: Lock, progress: Progress, run: str
+    request: Request, workers: RayWorkers, memo: Memo, lock: Lock, progress: Progress, run: str
 ) -> list[Case]:
     builder = Builder(request.depot, workers, memo, lock, progress)
     progress.phase("Building", sum(len(each.variants) for each in request.selections))
     try:
-        by_model = await asyncio.gather(
-            *(builder.build(request.order(each), each) for each in request.selections)
-        )
+        building = asyncio.gather(*(builder.build(request.order(each), each) for each in request.selections))
+        if any(reads_users_files(variant) for each in request.selections for variant in each.variants):
+            # These are never reused, so Ray is needed, and can start while the first models are fetched.
+            await asyncio.sleep(0)
+            workers.start()
+        by_model = await building
     finally:
         tasks.stop_step_server()
         _save(lock, progress)

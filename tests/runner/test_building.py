@@ -9,7 +9,8 @@ import harness
 from harness.runner import building
 from harness.runner.memo import Memo
 from harness.runner.rebuilding import rebuild
-from harness.runner.records import Made
+from harness.runner.records import Failure, Made
+from harness.store.status import Status
 from harness.verdicts.differences import figure_changes
 from tests.hard_cases import parse
 from tests.projects import conv_model, make_project
@@ -50,6 +51,15 @@ def test_a_build_is_reused_until_something_changes(change, tmp_path, monkeypatch
     assert not build(tmp_path)["rebuilt"].any()
     CHANGES[change](tmp_path, monkeypatch)
     assert build(tmp_path)["rebuilt"].all()
+
+
+def test_other_passes_that_make_the_same_bytes_need_no_new_check(tmp_path, monkeypatch):
+    build(make_project(tmp_path, ZOO))
+    monkeypatch.setattr(building.tasks, "assess", lambda *_: Failure(Status.FAILED, "check", "checked again"))
+    edit_zoo(tmp_path, '["fuse"]', '["fuse", "fuse"]')
+    assert build(tmp_path)["status"].to_list() == ["ok", "ok"]
+    edit_zoo(tmp_path, '["fuse", "fuse"]', '{ passes = ["fuse"], budget = 0.1 }')
+    assert build(tmp_path)["cause"].to_list() == ["checked again"] * 2
 
 
 def test_a_variant_for_one_point_is_made_for_each(tmp_path):
