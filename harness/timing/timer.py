@@ -21,7 +21,7 @@ _FORKS_A_SERVER = 48
 _TURN_SECONDS = 0.0005
 # Beside a run this long, refilling the caches after the other side's turn is lost in the noise.
 _SELF_WARMING_SECONDS = 0.25
-# Processes differ more than rounds do, so beyond this, time is better spent on another pair.
+# Beyond this, or the time that a pair took to load, time is better spent on another pair than on rounds.
 _PAIR_SECONDS = 0.08
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
 
@@ -76,9 +76,9 @@ class Timer:
         return (Pair(timings["a"], timings["b"]) for timings in self.replicates([a, b]))
 
     def replicates(
-        self, subjects: Sequence[Subject], seconds_each: float | None = None
+        self, subjects: Sequence[Subject], seconds_each: float = _PAIR_SECONDS
     ) -> Iterator[dict[Side, Timings]]:
-        """Of one subject or two, without end. Each runs for `seconds_each`, or half as long as it loaded."""
+        """Of one subject or two, without end. Each runs for `seconds_each`, or as long as it loaded."""
         sides = list(zip(get_args(Side), subjects, strict=False))
         start_orders = [dict(sides), dict(reversed(sides))]
         self._random.shuffle(start_orders)
@@ -101,7 +101,7 @@ class Timer:
                 opened[side] = process, process.ask("open", *files, subject.settings, cores, profile_prefix)
             yield opened
 
-    def _replicate(self, subjects: Mapping[Side, Subject], seconds: float | None) -> dict[Side, Timings]:
+    def _replicate(self, subjects: Mapping[Side, Subject], seconds: float) -> dict[Side, Timings]:
         with self.opened(subjects) as opened:
             processes = {side: process for side, (process, _) in opened.items()}
             # On one thread, processor time is the latency less what other programs took from it.
@@ -115,8 +115,8 @@ class Timer:
             rough = {side: process.ask("turn", 1, 1, cpu_clock) for side, process in processes.items()}
             turns = _turns(rough)
             round_seconds = sum(rough[side] * sum(turns[side]) for side in subjects)
-            seconds = seconds or max(_PAIR_SECONDS, sum(load for _, load in opened.values()) / 2)
-            rounds = min(max(int(seconds / round_seconds), _FEWEST_ROUNDS), _MOST_ROUNDS)
+            seconds = max(seconds, sum(load for _, load in opened.values()))
+            rounds = min(max(2 * round(seconds / round_seconds / 2), _FEWEST_ROUNDS), _MOST_ROUNDS)
             timings = {side: Timings(load_ms=[1000 * load]) for side, (_, load) in opened.items()}
             for side in self._order(list(subjects), rounds):
                 timings[side].samples_ms.append(1000 * processes[side].ask("turn", *turns[side], cpu_clock))

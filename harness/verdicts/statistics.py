@@ -21,7 +21,7 @@ from harness.timing.estimate import trimmed_mean
 
 DEFAULT_GATE = 0.02
 # Even, so that each side has started first equally often.
-LOOKS = (8, 12, 16, 20, 24, 32, 48, 64, 96, 160)
+LOOKS = (8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 96, 160)
 MOST_PAIRS = 400
 
 _ALARMS_A_RUN = 0.04

@@ -1,17 +1,19 @@
 """A job beside the usual script: each variant in turn for 10 s, and the mean of the five fastest runs.
 
-python -m tests.benchmarks.usual_script JOB [POINTS]
+python -m tests.benchmarks.usual_script JOB [--points N] [--nights N]
 
-A speed-up's error is its spread between two repeats. With POINTS, the script times only that many points of
+A speed-up's error is its spread between two repeats. With --points, the script times only that many points of
 each model and setting, and its whole time is its building plus 10 s a case.
 """
 
+import argparse
 import random
+import re
 import shutil
-import sys
 import tempfile
 import time
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -77,12 +79,12 @@ def spread(first, second, keys):
     return np.sqrt(np.mean([np.log(first[key] / second[key]) ** 2 for key in keys]) / 2)
 
 
-def change_one_variant_in_ten(folder, rows):
+def change_one_variant_in_ten(folder, rows, place):
     variants = list({(row["model"], row["variant"]): row for row in rows}.values())
     made = sorted((row for row in variants if row["artifact"] != row["source"]), key=lambda row: row["macs"])
-    # The middle one of each band of sizes, since a verdict on a large model takes far longer.
+    # One from each band of sizes, at `place` between 0 and 1: a verdict on a large model takes far longer.
     bands = np.array_split(range(len(made)), round(len(variants) / 10))
-    chosen = [made[band[len(band) // 2]] for band in bands]
+    chosen = [made[band[int(place * len(band))]] for band in bands]
     zoo = tomllib.loads((folder / "modelzoo.toml").read_text())
     for name in {row["variant"] for row in chosen}:
         variant = zoo["variants"][name]
@@ -92,12 +94,22 @@ def change_one_variant_in_ten(folder, rows):
     return [f"{row['model']}/{row['variant']}" for row in chosen]
 
 
+def changed_night(first_night, job, rows, place):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(first_night, Path(scratch, "copy"))
+        changed = change_one_variant_in_ten(folder, rows, place)
+        seconds, tables = seconds_of(folder, "run", job, "--compare")
+    verdicts = Counter(re.findall(r"\b(?:same|slower|faster|inconclusive)(?= +[+-]\d)", tables))
+    print(f"  {', '.join(changed)} changed: {seconds:.1f} s, {dict(verdicts)}", flush=True)
+    return seconds
+
+
 def sampled(rows, points):
     """The rows at so many random points of each model and setting."""
     rng, chosen = random.Random(0), set()
     for model, setting in sorted({(row["model"], row["setting"]) for row in rows}):
         known = sorted({row["point"] for row in rows if row["model"] == model})
-        chosen |= {(model, setting, point) for point in rng.sample(known, int(points or len(known)))}
+        chosen |= {(model, setting, point) for point in rng.sample(known, points or len(known))}
     return [row for row in rows if (row["model"], row["setting"], row["point"]) in chosen]
 
 
@@ -113,7 +125,7 @@ def print_errors(ours, theirs):
     print(f"all {len(keys)} of ours: {spread(*ratios, keys):.2%}; {agree.sum()} agree within their intervals")
 
 
-def main(folder, job, points=None):
+def main(folder, job, points, nights):
     for name in ("modelzoo.toml", "modelzoo.lock"):
         shutil.copy(ROOT / name, folder)
     job, store = Path(job).absolute(), Artifacts(folder / "results")
@@ -123,13 +135,10 @@ def main(folder, job, points=None):
     print(f"{len(rows)} cases; the usual script: {usual:.0f} s", flush=True)
     print(f"a first run: {first_run:.1f} s, {usual / first_run:.1f}x as fast", flush=True)
 
-    changed = change_one_variant_in_ten(folder, rows)
-    night, _ = seconds_of(folder, "run", job)
-    verdicts, table = seconds_of(folder, "compare")
-    print(f"with {', '.join(changed)} changed: {night:.1f} s to run and {verdicts:.1f} s to compare")
-    print(f"  {usual / (night + verdicts):.1f}x as fast\n{table}", flush=True)
-
-    shutil.copy(ROOT / "modelzoo.toml", folder)
+    night = np.mean([changed_night(folder, job, rows, (index + 0.5) / nights) for index in range(nights)])
+    print(f"a night with one variant in ten changed: {night:.1f} s, {usual / night:.1f}x as fast", flush=True)
+    if points == 0:
+        return
     seconds_of(folder, "run", job, "--results", "again")
     ours = [
         {Key.of(row): row for row in each} for each in (rows, harness.results(folder / "again").to_dicts())
@@ -138,5 +147,9 @@ def main(folder, job, points=None):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("job")
+    parser.add_argument("--points", type=int, help="0 leaves out the errors")
+    parser.add_argument("--nights", type=int, default=1, help="each with other variants changed")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *sys.argv[1:])
+        main(Path(scratch), **vars(parser.parse_args()))
