@@ -19,8 +19,9 @@ from harness.timing.subject import Side, Subject, TimerFailure, Timings
 _FORKS_A_SERVER = 48
 # A turn lasts at least this long, so that the quickest models are timed with warm caches too.
 _TURN_SECONDS = 0.0005
-# Beside a run this long, refilling the caches after the other side's turn is lost in the noise.
-_SELF_WARMING_SECONDS = 0.25
+# Refilling the caches after the other side's turn takes up to about 1 ms, and both sides pay it.
+# Beside a run this long, a second sample is worth more than a warm-up.
+_SELF_WARMING_SECONDS = 0.03
 # Beyond this, or the time that a pair took to load, time is better spent on another pair than on rounds.
 _PAIR_SECONDS = 0.08
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 16
